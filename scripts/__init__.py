@@ -1,0 +1,1 @@
+"""Code that the tests, the demo, the GPU kit, the fuzzer and the benchmarks share."""
