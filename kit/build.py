@@ -1,0 +1,121 @@
+"""Writes gpu-kit/: compiled cases, their inputs and expected outputs, and run.py."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kit.run import MANIFEST, RUNTIME, SYMBOL
+from scripts import tools
+from scripts.cases import MAPPED_FOLDERS, Case, load_cases
+
+MAX_BYTES = 50 * 2**20
+Record = dict[str, Any]
+
+
+def link_runtime(kit: Path) -> None:
+    """One shared runtime for all cases, which needs no libstdc++ on the other machine."""
+    archive = ["-Wl,--whole-archive", str(tools.RUNTIME_LIBRARY), "-Wl,--no-whole-archive"]
+    static = ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,libstdc++.a"]
+    libraries = ["-pthread", "-ldl", "-Wl,--no-undefined", f"-Wl,-soname,{RUNTIME}"]
+    tools.run("g++", "-shared", "-s", *archive, *static, *libraries, "-o", kit / RUNTIME)
+
+
+def link_case(kit: Path, code: Path, library: Path) -> None:
+    # The script loads the runtime first, so the library finds it by name alone.
+    tools.run("gcc", "-shared", "-s", code, kit / RUNTIME, "-lm", "-Wl,-z,defs", "-o", library)
+
+
+def parameter_types(header: Path) -> list[str]:
+    """The first word of each parameter in the generated header, such as `int64_t`."""
+    (parameters,) = re.findall(rf"int {SYMBOL}\((.*?)\);", header.read_text(), re.DOTALL)
+    return [parameter.split()[0] for parameter in parameters.split(",")]
+
+
+def save_array(npy: Path, raw: Path) -> Record:
+    """Stores an array as bare bytes, which Python reads without NumPy."""
+    array = np.load(npy)
+    array.tofile(raw)
+    return {"file": raw.name, "format": array.dtype.char, "shape": array.shape}
+
+
+def write_inputs(case: Case, scratch: Path) -> list[str | Path]:
+    """The case's inputs, with each shape replaced by a file of random data."""
+    random = np.random.default_rng(0)
+    values: list[str | Path] = []
+    for index, value in enumerate(case.inputs):
+        match = re.fullmatch(r"((?:\d+x)+)([fi])(\d+)", value)
+        if not match:
+            values.append(value)
+            continue
+        shape = [int(size) for size in match[1].split("x")[:-1]]
+        data = random.uniform(-1, 1, shape) if match[2] == "f" else random.integers(0, 100, shape)
+        values.append(scratch / f"input{index}.npy")
+        np.save(values[-1], data.astype(f"{match[2]}{int(match[3]) // 8}"))
+    return values
+
+
+def add_case(kit: Path, case: Case, device: str) -> Record:
+    folder = kit / case.name
+    folder.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        values = write_inputs(case, scratch)
+        program = [str(case.path), *tools.input_flags(*values)]
+        tools.heddle("run", *program, "--in-order", "--output-dir", scratch)
+        options = ["--emit=object", f"--device={device}", f"--symbol={SYMBOL}"]
+        tools.heddle("compile", *program, *options, "-o", scratch / "case.o")
+        link_case(kit, scratch / "case.o", folder / "case.so")
+
+        types = parameter_types(scratch / "case.h")
+        arguments = [
+            save_array(value, folder / f"input{index}.bin")
+            if isinstance(value, Path)
+            else {"type": types[index], "value": json.loads(value)}
+            for index, value in enumerate(values)
+        ]
+        expected = {
+            npy.stem: save_array(npy, folder / f"expected-{npy.stem}.bin")
+            for npy in sorted([*scratch.glob("arg*.npy"), *scratch.glob("result*.npy")])
+        }
+    if not expected:
+        raise ValueError(f"{case} has no output to compare")
+    return {"arguments": arguments, "expected": expected}
+
+
+def write_kit(kit: Path, cases: Sequence[Case], device: str) -> None:
+    kit.mkdir()
+    link_runtime(kit)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        records = pool.map(lambda case: (case.name, add_case(kit, case, device)), cases)
+        manifest = {"device": device, "cases": dict(records)}
+    (kit / MANIFEST).write_text(json.dumps(manifest, indent=1))
+    shutil.copy(Path(__file__).with_name("run.py"), kit)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev gpu-kit", description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    device = parser.parse_args().device
+    kit = tools.ROOT / "gpu-kit"
+    if kit.exists():
+        shutil.rmtree(kit)
+    cases = load_cases(*MAPPED_FOLDERS)
+    write_kit(kit, cases, device)
+    size = sum(path.stat().st_size for path in kit.rglob("*"))
+    print(f"gpu-kit/: {len(cases)} cases for the {device} device, {size / 2**20:.1f} MiB")
+    if size >= MAX_BYTES:
+        raise SystemExit(f"The kit must stay under {MAX_BYTES // 2**20} MiB.")
+    print("Run it, here or on another machine, with: python3 gpu-kit/run.py")
+
+
+if __name__ == "__main__":
+    main()
