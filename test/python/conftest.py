@@ -1,7 +1,12 @@
+import functools
+from pathlib import Path
+
 import pytest
 
 from scripts import tools
 from scripts.cases import Case
+
+PROGRAMS = Path(__file__).with_name("programs")
 
 
 def pytest_sessionstart():
@@ -11,3 +16,35 @@ def pytest_sessionstart():
 
 def pytest_make_parametrize_id(val):
     return val.name if isinstance(val, Case) else None
+
+
+@pytest.fixture
+def without_driver(tmp_path):
+    """An environment in which the CUDA driver cannot be loaded, even where one is installed."""
+    (tmp_path / "libcuda.so.1").touch()
+    return {"LD_LIBRARY_PATH": str(tmp_path)}
+
+
+@pytest.fixture(scope="session")
+def link_program(tmp_path_factory):
+    """Builds programs/NAME.mlir and NAME.c into an executable, as a user would."""
+
+    @functools.cache
+    def link(name, device, *flags):
+        folder = tmp_path_factory.mktemp(name)
+        kernel, main, program = folder / "kernel.o", folder / "main.o", folder / name
+        source = PROGRAMS / f"{name}.mlir"
+        tools.heddle("compile", source, *flags, "--emit=object", "--device", device, "-o", kernel)
+        strict_c = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+        setup = [
+            f"-DDEVICE=HeddleDevice{device.title()}",
+            "-I",
+            folder,
+            "-I",
+            tools.RUNTIME_INCLUDE,
+        ]
+        tools.run("gcc", *strict_c, *setup, "-c", PROGRAMS / f"{name}.c", "-o", main)
+        tools.run("g++", main, kernel, tools.RUNTIME_LIBRARY, "-pthread", "-ldl", "-o", program)
+        return program
+
+    return link

@@ -1,0 +1,220 @@
+/* A stand-in for libcuda.so.1. It runs no kernels, but keeps device memory and
+ * refuses what the real driver refuses.
+ *
+ * MOCK_CUDA_LOG      a file that gets one line for each call
+ * MOCK_CUDA_PTX      a file that gets the PTX last loaded
+ * MOCK_CUDA_FAIL_AT  the number, from 1, of a call that is to fail */
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { Invalid = 1, NotInitialized = 3, NoContext = 201, NotFound = 500 };
+enum { Injected = 999 };
+enum { ComputeMajor = 75, ComputeMinor = 76, MaxDynamicSharedBytes = 8 };
+enum { MaxAllocations = 64 };
+
+typedef struct {
+  int dynamicLimit;
+} Function;
+
+static struct {
+  char *bytes;
+  size_t size;
+} allocations[MaxAllocations];
+static int allocationCount, callCount, initialized, primaryContext;
+static _Thread_local void *currentContext;
+
+static int record(int status, const char *format, ...) {
+  FILE *log = fopen(getenv("MOCK_CUDA_LOG"), "a");
+  va_list arguments;
+  va_start(arguments, format);
+  vfprintf(log, format, arguments);
+  va_end(arguments);
+  fputc('\n', log);
+  fclose(log);
+  const char *failAt = getenv("MOCK_CUDA_FAIL_AT");
+  return failAt && ++callCount == atoi(failAt) ? Injected : status;
+}
+
+/* Logs a call, and returns from it if it is to fail. */
+#define ENTER(...)                                                             \
+  do {                                                                         \
+    int status = record(__VA_ARGS__);                                          \
+    if (status)                                                                \
+      return status;                                                           \
+  } while (0)
+
+static int needDriver(void) { return initialized ? 0 : NotInitialized; }
+static int needContext(void) { return currentContext ? 0 : NoContext; }
+
+/* Device addresses are not canonical, so a host that follows one crashes. */
+static uint64_t getAddress(int index) {
+  return (UINT64_C(1) << 62) + ((uint64_t)index << 32);
+}
+
+static char *translate(uint64_t address, size_t size) {
+  uint64_t index = (address - getAddress(0)) >> 32;
+  uint64_t offset = address & UINT32_MAX;
+  if (index >= (uint64_t)allocationCount || !allocations[index].bytes ||
+      offset + size > allocations[index].size)
+    return NULL;
+  return allocations[index].bytes + offset;
+}
+
+static int copy(void *to, const void *from, size_t size) {
+  if (!to || !from)
+    return Invalid;
+  memmove(to, from, size);
+  return 0;
+}
+
+int cuGetErrorString(int status, const char **text) {
+  *text = status == Injected ? "injected failure" : "misuse of the driver";
+  return 0;
+}
+
+int cuInit(unsigned flags) {
+  ENTER(flags ? Invalid : 0, "cuInit");
+  initialized = 1;
+  return 0;
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+  ENTER(needDriver(), "cuDeviceGet");
+  *device = ordinal;
+  return 0;
+}
+
+int cuDeviceGetName(char *name, int size, int device) {
+  ENTER(needDriver(), "cuDeviceGetName");
+  snprintf(name, size, "Mock GPU %d", device);
+  return 0;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+  ENTER(needDriver(), "cuDeviceGetAttribute %d %d", attribute, device);
+  *value = attribute == ComputeMajor ? 9 : 0;
+  return attribute == ComputeMajor || attribute == ComputeMinor ? 0 : Invalid;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+  ENTER(needDriver(), "cuDevicePrimaryCtxRetain %d", device);
+  *context = &primaryContext;
+  return 0;
+}
+
+int cuCtxGetCurrent(void **context) {
+  ENTER(needDriver(), "cuCtxGetCurrent");
+  *context = currentContext;
+  return 0;
+}
+
+int cuCtxSetCurrent(void *context) {
+  ENTER(needDriver(), "cuCtxSetCurrent");
+  currentContext = context;
+  return 0;
+}
+
+int cuCtxGetDevice(int *device) {
+  ENTER(needContext(), "cuCtxGetDevice");
+  *device = 0;
+  return 0;
+}
+
+int cuCtxGetId(void *context, unsigned long long *id) {
+  ENTER(context ? 0 : needContext(), "cuCtxGetId");
+  *id = 1;
+  return 0;
+}
+
+int cuStreamSynchronize(void *stream) {
+  return record(needContext(), "cuStreamSynchronize stream=%p", stream);
+}
+
+int cuMemAlloc_v2(uint64_t *address, size_t size) {
+  ENTER(needContext(), "cuMemAlloc_v2 %zu", size);
+  if (size == 0 || allocationCount == MaxAllocations)
+    return Invalid;
+  allocations[allocationCount].bytes = calloc(size, 1);
+  allocations[allocationCount].size = size;
+  *address = getAddress(allocationCount++);
+  return 0;
+}
+
+int cuMemFree_v2(uint64_t address) {
+  ENTER(needContext(), "cuMemFree_v2");
+  for (int index = 0; index < allocationCount; ++index) {
+    if (address == getAddress(index) && allocations[index].bytes) {
+      free(allocations[index].bytes);
+      allocations[index].bytes = NULL;
+      return 0;
+    }
+  }
+  return Invalid;
+}
+
+int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t size,
+                         void *stream) {
+  ENTER(needContext(), "cuMemcpyHtoDAsync_v2 %zu stream=%p", size, stream);
+  return copy(translate(to, size), from, size);
+}
+
+int cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t size, void *stream) {
+  ENTER(needContext(), "cuMemcpyDtoHAsync_v2 %zu stream=%p", size, stream);
+  return copy(to, translate(from, size), size);
+}
+
+int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size,
+                         void *stream) {
+  ENTER(needContext(), "cuMemcpyDtoDAsync_v2 %zu stream=%p", size, stream);
+  return copy(translate(to, size), translate(from, size), size);
+}
+
+int cuModuleLoadDataEx(char **module, const char *ptx, unsigned optionCount,
+                       const int *options, void **values) {
+  ENTER(needContext(), "cuModuleLoadDataEx");
+  if (optionCount && !(options && values))
+    return Invalid;
+  FILE *file = fopen(getenv("MOCK_CUDA_PTX"), "w");
+  fputs(ptx, file);
+  fclose(file);
+  *module = strdup(ptx);
+  return 0;
+}
+
+int cuModuleGetFunction(Function **function, const char *module,
+                        const char *name) {
+  ENTER(needContext(), "cuModuleGetFunction %s", name);
+  char entry[256];
+  snprintf(entry, sizeof entry, ".entry %s(", name);
+  if (!strstr(module, entry))
+    return NotFound;
+  *function = malloc(sizeof(Function));
+  (*function)->dynamicLimit = 48 * 1024;
+  return 0;
+}
+
+int cuFuncSetAttribute(Function *function, int attribute, int value) {
+  ENTER(needContext(), "cuFuncSetAttribute %d %d", attribute, value);
+  if (attribute != MaxDynamicSharedBytes || value > 227 * 1024)
+    return Invalid;
+  function->dynamicLimit = value;
+  return 0;
+}
+
+int cuLaunchKernel(Function *function, unsigned gridX, unsigned gridY,
+                   unsigned gridZ, unsigned blockX, unsigned blockY,
+                   unsigned blockZ, unsigned dynamicBytes, void *stream,
+                   void **parameters, void **extra) {
+  ENTER(needContext(),
+        "cuLaunchKernel grid=%u,%u,%u block=%u,%u,%u shared=%u stream=%p",
+        gridX, gridY, gridZ, blockX, blockY, blockZ, dynamicBytes, stream);
+  unsigned threads = blockX * blockY * blockZ;
+  int fits = gridX && gridY && gridZ && gridY < 65536 && gridZ < 65536 &&
+             threads && threads <= 1024 &&
+             dynamicBytes <= (unsigned)function->dynamicLimit;
+  return fits && parameters && !extra ? 0 : Invalid;
+}
