@@ -1,0 +1,62 @@
+# Settings that every Heddle target shares.
+function(heddle_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_17)
+  target_compile_options(${target} PRIVATE -Wall -Wextra
+    $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    POSITION_INDEPENDENT_CODE ON
+    ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endfunction()
+
+add_library(HeddleHeaders INTERFACE)
+target_include_directories(HeddleHeaders INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(HeddleHeaders SYSTEM INTERFACE
+  ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
+target_link_libraries(HeddleHeaders INTERFACE MLIR LLVM)
+# MLIR's headers declare debug-only functions that a release build lacks.
+if(NOT LLVM_ENABLE_ASSERTIONS)
+  target_compile_definitions(HeddleHeaders INTERFACE NDEBUG)
+endif()
+if(NOT LLVM_ENABLE_RTTI)
+  target_compile_options(HeddleHeaders INTERFACE -fno-rtti)
+endif()
+
+add_custom_target(HeddleGenerated)
+
+# heddle_tablegen(Dir/File.td Output.inc FLAGS...) writes Output.inc beside
+# File.td's place in the build tree.
+function(heddle_tablegen source output)
+  cmake_path(GET source PARENT_PATH folder)
+  set(input ${PROJECT_SOURCE_DIR}/include/heddle/${source})
+  set(result ${PROJECT_BINARY_DIR}/include/heddle/${folder}/${output})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/heddle/${folder})
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  add_custom_command(OUTPUT ${result}
+    COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${ARGN} ${includes}
+            ${input} -o ${result}
+    DEPENDS ${input})
+  add_custom_target(Heddle${output} DEPENDS ${result})
+  add_dependencies(HeddleGenerated Heddle${output})
+endfunction()
+
+# One precompiled header, which cuts a file's build from 20 s to a few.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(HeddlePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+heddle_configure(HeddlePrecompiled)
+target_link_libraries(HeddlePrecompiled PRIVATE HeddleHeaders)
+target_precompile_headers(HeddlePrecompiled PRIVATE
+  ${CMAKE_CURRENT_LIST_DIR}/Precompiled.h)
+
+# heddle_library(Name [dependencies...]) builds the folder Name as HeddleName.
+function(heddle_library name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_library(Heddle${name} STATIC ${sources})
+  add_library(Heddle::${name} ALIAS Heddle${name})
+  heddle_configure(Heddle${name})
+  target_link_libraries(Heddle${name} PUBLIC HeddleHeaders ${ARGN})
+  target_precompile_headers(Heddle${name} REUSE_FROM HeddlePrecompiled)
+  add_dependencies(Heddle${name} HeddleGenerated)
+endfunction()

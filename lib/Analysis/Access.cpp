@@ -1,0 +1,90 @@
+#include "heddle/Analysis/Access.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/CheckedArithmetic.h"
+
+using namespace mlir;
+using namespace heddle;
+
+bool heddle::mayOverlap(const Buffer &a, const Buffer &b) {
+  if (a.promise && b.promise && a.promise != b.promise &&
+      a.promise.getOwner() == b.promise.getOwner())
+    return false;
+  auto either = [&](Buffer::Kind kind) {
+    return a.kind == kind || b.kind == kind;
+  };
+  if (a.identity == b.identity || either(Buffer::Kind::Unknown))
+    return true;
+  return !either(Buffer::Kind::Distinct) && either(Buffer::Kind::Argument);
+}
+
+int64_t heddle::getElementBytes(Type type) {
+  constexpr int64_t word = IndexType::kInternalStorageBitWidth / 8;
+  if (auto complex = dyn_cast<ComplexType>(type))
+    return 2 * getElementBytes(complex.getElementType());
+  // A descriptor: two pointers, an offset, and the sizes and strides.
+  if (auto buffer = dyn_cast<MemRefType>(type))
+    return word * (3 + 2 * buffer.getRank());
+  if (auto vector = dyn_cast<VectorType>(type)) {
+    // LLVM pads the innermost dimension to a power of two.
+    int64_t row = vector.getRank() == 0 ? 1 : vector.getShape().back();
+    auto rowBytes = static_cast<int64_t>(
+        llvm::PowerOf2Ceil(row * getElementBytes(vector.getElementType())));
+    return vector.getNumElements() / row * rowBytes;
+  }
+  if (!type.isIntOrFloat())
+    return word;
+  return static_cast<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8U)));
+}
+
+std::optional<int64_t> heddle::getBufferBytes(MemRefType type) {
+  if (!type.hasStaticShape())
+    return std::nullopt;
+  if (llvm::is_contained(type.getShape(), 0))
+    return 0;
+  SmallVector<int64_t> strides;
+  int64_t offset = 0;
+  if (failed(type.getStridesAndOffset(strides, offset)) || offset < 0)
+    return std::nullopt;
+  std::optional<int64_t> end = offset + 1;
+  for (auto [size, stride] : llvm::zip(type.getShape(), strides))
+    end = end && stride >= 0 ? llvm::checkedMulAdd(size - 1, stride, *end)
+                             : std::nullopt;
+  return end ? llvm::checkedMul(*end, getElementBytes(type.getElementType()))
+             : std::nullopt;
+}
+
+LogicalResult Access::convertToBytes(MemRefType type, int64_t base) {
+  MLIRContext *context = type.getContext();
+  AffineExpr start = getAffineConstantExpr(base, context);
+  std::optional<int64_t> width = 1;
+  if (form == Form::Bytes) {
+    start = start + getLocation().front();
+  } else if (form == Form::Whole) {
+    width = getBufferBytes(type);
+  } else {
+    SmallVector<int64_t> strides;
+    int64_t offset = 0;
+    if (failed(type.getStridesAndOffset(strides, offset)) ||
+        ShapedType::isDynamic(offset) || ShapedType::isDynamicShape(strides))
+      return failure();
+    width = getElementBytes(type.getElementType());
+    start = start + offset * *width;
+    for (auto [index, stride] : llvm::zip(getLocation(), strides))
+      start = start + index * (stride * *width);
+  }
+  if (!width)
+    return failure();
+
+  AffineExpr byte = getAffineSymbolExpr(variables.size(), context);
+  variables.emplace_back();
+  SmallVector<AffineExpr> results = {start + byte};
+  llvm::append_range(results, relation.getResults().drop_front(rank));
+  results.append({byte, *width - 1 - byte});
+  relation =
+      AffineMap::get(relation.getNumDims(), variables.size(), results, context);
+  rank = 1;
+  form = Form::Bytes;
+  return success();
+}

@@ -1,0 +1,113 @@
+#include "Planning.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace heddle;
+
+namespace {
+/// Finds the loops that the whole block must go through in step.
+struct Convergence {
+  Planning &state;
+  KernelPlan &plan = state.plan;
+  /// The outermost loop that splits the block, if any.
+  Operation *split = nullptr;
+  /// Whether the whole block can be brought to the current point.
+  bool reachable = true;
+  DenseMap<Value, bool> uniform = DenseMap<Value, bool>();
+
+  bool isUniform(Value value);
+  bool isUniform(ValueRange values) {
+    return llvm::all_of(values, [&](Value value) { return isUniform(value); });
+  }
+  bool hasUniformPath(Operation *op);
+  bool require(const Sync &sync, const Scope &scope);
+  FailureOr<bool> visit(Sequence &sequence, Scope &scope);
+  FailureOr<bool> visit(Scope &scope);
+};
+} // namespace
+
+/// Whether every thread of the block, idle or not, computes the same `value`.
+bool Convergence::isUniform(Value value) {
+  if (!split || !split->isAncestor(value.getParentBlock()->getParentOp()))
+    return !state.uniformity.varies(value);
+  if (auto found = uniform.find(value); found != uniform.end())
+    return found->second;
+  Operation *op = value.getDefiningOp();
+  bool result = false;
+  if (op)
+    result = op->getNumRegions() == 0 && isPure(op) &&
+             !state.uniformity.varies(value) && isUniform(op->getOperands());
+  else if (scf::ForOp loop = scf::getForInductionVarOwner(value))
+    result = hasUniformPath(loop);
+  return uniform[value] = result;
+}
+
+bool Convergence::hasUniformPath(Operation *op) {
+  if (!split)
+    return true;
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return isUniform(
+        op->getOperands().take_front(loop.getNumControlOperands()));
+  return !isa<scf::WhileOp>(op) && isUniform(op->getOperands());
+}
+
+/// Whether `sync` needs the whole block.
+bool Convergence::require(const Sync &sync, const Scope &scope) {
+  if (!plan.isBlockBarrier(sync.reach, scope.getGroup()))
+    return false;
+  if (!reachable && state.confined.insert(scope.loop).second)
+    plan.remarks.emplace_back(
+        scope.loop->op.getLoc(),
+        "the loops inside this one run on the first thread of its group: they "
+        "need a barrier, the group has none of its own, and control flow "
+        "differs across the block; make each group a whole warp, or the bounds "
+        "and conditions the same for all groups");
+  return true;
+}
+
+FailureOr<bool> Convergence::visit(Sequence &sequence, Scope &scope) {
+  bool any = require(sequence.atEnd, scope);
+  for (Step &step : sequence.steps) {
+    if (step.blockWide && !reachable)
+      return emitError(step.ops.front()->getLoc())
+             << "the whole block must reach this op, but control flow in the "
+                "loops around it differs between threads; move it out of them";
+    if (step.inner) {
+      std::optional<bool> inside = visit(*step.inner);
+      if (!inside)
+        return failure();
+      step.blockWide = *inside;
+    }
+    for (Sequence &region : step.regions) {
+      llvm::SaveAndRestore within(
+          reachable, reachable && hasUniformPath(step.ops.front()));
+      std::optional<bool> inside = visit(region, scope);
+      if (!inside)
+        return failure();
+      step.blockWide |= *inside;
+    }
+    any |= require(step.before, scope);
+    any |= require(step.after, scope);
+    any |= step.blockWide;
+  }
+  return any;
+}
+
+FailureOr<bool> Convergence::visit(Scope &scope) {
+  bool splits = scope.getGroup().size != volume(plan.shape.block);
+  llvm::SaveAndRestore within(
+      reachable, reachable && (!scope.loop || hasUniformPath(scope.loop->op)));
+  llvm::SaveAndRestore outermost(
+      split, splits && !split ? scope.loop->op.getOperation() : split);
+  std::optional<bool> needsBlock = visit(scope.body, scope);
+  if (!needsBlock)
+    return failure();
+  scope.lockstep = splits && *needsBlock;
+  return *needsBlock;
+}
+
+LogicalResult heddle::ensureConvergence(Planning &state) {
+  if (state.plan.options.levels == Levels::Blocks)
+    return success();
+  return success(succeeded(Convergence{state}.visit(state.plan.scopes.front())));
+}

@@ -1,0 +1,249 @@
+// The one rewrite for all levels. It moves each op, in the order of the plan's
+// steps, to the insertion point, inside whatever guards the step calls for.
+
+#include "Distribute.h"
+#include "Launch.h"
+#include "Memory.h"
+#include "Planning.h"
+#include "heddle/IR/Heddle.h"
+#include "heddle/Mapping/Report.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+
+using namespace mlir;
+using namespace heddle;
+
+namespace {
+struct Emitter {
+  RewriterBase &rewriter;
+  const KernelPlan &plan;
+  Ids &ids;
+  Memory &memory;
+  /// For each value being broadcast, what its users hold meanwhile.
+  IRMapping standIns = {};
+
+  void moveHere(Operation *op) {
+    rewriter.moveOpBefore(op, rewriter.getInsertionBlock(),
+                          rewriter.getInsertionPoint());
+  }
+  void guard(Location loc, Value condition, function_ref<void()> emitBody);
+  void emitSync(const Sync &sync, const Group &group);
+  void emitEveryone(const Step &step, Value active);
+  void emitLeader(const Step &step, const Scope &scope, Value active);
+  void emitReceive(const Step &step, Value active);
+  void emitLoop(const Scope &scope, Value active);
+  void emitControl(const Step &step, const Scope &scope, Value active);
+  void emit(const Sequence &sequence, const Scope &scope, Value active);
+};
+} // namespace
+
+/// What a thread that skipped an op holds in place of its result. A number is
+/// zero, not poison, since idle threads may go on to branch on it.
+static Value buildPlaceholder(OpBuilder &builder, Location loc, Type type) {
+  if (getElementTypeOrSelf(type).isSignlessIntOrIndexOrFloat() &&
+      !isa<BaseMemRefType>(type))
+    return arith::ConstantOp::create(builder, loc, builder.getZeroAttr(type));
+  return ub::PoisonOp::create(builder, loc, type);
+}
+
+/// Emits a body that only runs if `condition`, which may be null, holds.
+void Emitter::guard(Location loc, Value condition,
+                    function_ref<void()> emitBody) {
+  if (!condition)
+    return emitBody();
+  auto draft =
+      scf::IfOp::create(rewriter, loc, condition, /*withElseRegion=*/false);
+  OpBuilder::InsertionGuard restore(rewriter);
+  rewriter.setInsertionPoint(draft.thenYield());
+  emitBody();
+
+  auto isOutside = [&](OpOperand &use) {
+    return !draft->isAncestor(use.getOwner());
+  };
+  SmallVector<Value> escaping;
+  for (Operation &op : *draft.thenBlock())
+    for (Value result : op.getResults())
+      if (llvm::any_of(result.getUses(), isOutside))
+        escaping.push_back(result);
+  if (escaping.empty())
+    return;
+
+  rewriter.setInsertionPoint(draft);
+  auto branch = scf::IfOp::create(rewriter, loc, ValueRange(escaping).getTypes(),
+                                  condition, /*withElseRegion=*/true);
+  for (auto [value, result] : llvm::zip(escaping, branch.getResults()))
+    rewriter.replaceUsesWithIf(value, result, isOutside);
+  rewriter.eraseOp(draft.thenYield());
+  rewriter.mergeBlocks(draft.thenBlock(), branch.thenBlock());
+  rewriter.setInsertionPointToEnd(branch.thenBlock());
+  scf::YieldOp::create(rewriter, loc, escaping);
+  rewriter.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(rewriter, loc,
+                       llvm::map_to_vector(escaping, [&](Value value) {
+                         return buildPlaceholder(rewriter, loc, value.getType());
+                       }));
+  rewriter.eraseOp(draft);
+}
+
+void Emitter::emitSync(const Sync &sync, const Group &group) {
+  if (!sync)
+    return;
+  Location loc = sync.later;
+  if (plan.isBlockBarrier(sync.reach, group)) {
+    gpu::BarrierOp::create(rewriter, loc);
+    return;
+  }
+  int64_t warpSize = plan.options.target->warpSize;
+  int64_t lanes = sync.reach == Reach::Warp ? warpSize : group.size;
+  Value mask = arith::ConstantIntOp::create(
+      rewriter, loc,
+      static_cast<int32_t>(llvm::maskTrailingOnes<uint32_t>(lanes)), 32);
+  if (lanes != warpSize) {
+    AffineExpr thread =
+        plan.scopes.front().getGroup().getThreadNumber(loc.getContext()).id;
+    Value first = ids.getValue(loc, (thread % warpSize).floorDiv(lanes) * lanes);
+    first = arith::IndexCastUIOp::create(rewriter, loc, mask.getType(), first);
+    mask = arith::ShLIOp::create(rewriter, loc, mask, first);
+  }
+  NVVM::SyncWarpOp::create(rewriter, loc, mask);
+}
+
+void Emitter::emitEveryone(const Step &step, Value active) {
+  // Idle threads must compute what steers them to the barriers.
+  auto isForAll = [&](Operation *op) {
+    return !active || step.blockWide || isAllocation(op) ||
+           isa<memref::DeallocOp>(op) ||
+           (op->getNumRegions() == 0 && isPure(op));
+  };
+  for (ArrayRef<Operation *> rest = step.ops; !rest.empty();) {
+    bool forAll = isForAll(rest.front());
+    ArrayRef<Operation *> run =
+        rest.take_while([&](Operation *op) { return isForAll(op) == forAll; });
+    rest = rest.drop_front(run.size());
+    guard(run.front()->getLoc(), forAll ? Value() : active, [&] {
+      for (Operation *op : run)
+        moveHere(op);
+    });
+  }
+}
+
+void Emitter::emitLeader(const Step &step, const Scope &scope, Value active) {
+  Location loc = step.ops.front()->getLoc();
+  for (Value value : step.broadcasts)
+    standIns.map(value, ub::PoisonOp::create(rewriter, loc, value.getType()).getResult());
+  Value isLeader = ids.test(loc, scope.getGroup().selectLeader());
+  guard(loc, conjoin(rewriter, loc, active, isLeader), [&] {
+    for (Operation *op : step.ops)
+      moveHere(op);
+    Region *inside = rewriter.getInsertionBlock()->getParent();
+    for (Value value : step.broadcasts) {
+      rewriter.replaceUsesWithIf(value, standIns.lookup(value), [&](OpOperand &use) {
+        return !inside->isAncestor(use.getOwner()->getParentRegion());
+      });
+      memref::StoreOp::create(rewriter, value.getLoc(), value,
+                              memory.getSlot(value));
+    }
+  });
+}
+
+void Emitter::emitReceive(const Step &step, Value active) {
+  guard(step.broadcasts.front().getLoc(), active, [&] {
+    for (Value value : step.broadcasts)
+      rewriter.replaceOp(standIns.lookup(value).getDefiningOp(),
+                         memref::LoadOp::create(rewriter, value.getLoc(),
+                                                memory.getSlot(value)));
+  });
+}
+
+void Emitter::emitLoop(const Scope &scope, Value active) {
+  Location loc = scope.loop->op.getLoc();
+  OpBuilder::InsertionGuard restore(rewriter);
+  active = distribute(rewriter, ids, scope, active);
+  if (scope.marksOnce) {
+    Value isFirst =
+        ids.test(loc, selectFirst(plan.scopes.front().getGroup().threads));
+    auto once =
+        scf::IfOp::create(rewriter, loc, isFirst, /*withElseRegion=*/false);
+    once->setAttr(kOnceAttrName, rewriter.getUnitAttr());
+    rewriter.setInsertionPoint(once.thenYield());
+  }
+  emit(scope.body, scope, active);
+  rewriter.eraseOp(scope.loop->op);
+}
+
+void Emitter::emitControl(const Step &step, const Scope &scope, Value active) {
+  Operation *op = step.ops.front();
+  if (isOnceRegion(op) && plan.options.levels != Levels::Blocks) {
+    emit(step.regions.front(), scope, active);
+    rewriter.eraseOp(op);
+    return;
+  }
+  guard(op->getLoc(), step.blockWide ? Value() : active, [&] {
+    moveHere(op);
+    OpBuilder::InsertionGuard restore(rewriter);
+    for (const Sequence &region : step.regions) {
+      rewriter.setInsertionPoint(region.block->getTerminator());
+      emit(region, scope, step.blockWide ? active : Value());
+    }
+  });
+}
+
+void Emitter::emit(const Sequence &sequence, const Scope &scope, Value active) {
+  for (const Step &step : sequence.steps) {
+    emitSync(step.before, scope.getGroup());
+    switch (step.kind) {
+    case Step::Kind::Everyone:
+      emitEveryone(step, active);
+      break;
+    case Step::Kind::Leader:
+      emitLeader(step, scope, active);
+      break;
+    case Step::Kind::Receive:
+      emitReceive(step, active);
+      break;
+    case Step::Kind::Loop:
+      emitLoop(*step.inner, active);
+      break;
+    case Step::Kind::Control:
+      emitControl(step, scope, active);
+      break;
+    }
+    emitSync(step.after, scope.getGroup());
+  }
+  emitSync(sequence.atEnd, scope.getGroup());
+}
+
+void heddle::getMappingDialects(DialectRegistry &registry) {
+  registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect,
+                  math::MathDialect, memref::MemRefDialect, NVVM::NVVMDialect,
+                  scf::SCFDialect, ub::UBDialect>();
+}
+
+gpu::LaunchOp heddle::applyPlan(RewriterBase &rewriter, const KernelPlan &plan,
+                                const KernelHooks &hooks) {
+  reportPlan(plan);
+  OpBuilder::InsertionGuard restore(rewriter);
+  gpu::LaunchOp launch;
+  if (plan.launch || plan.wrapped)
+    launch = prepareLaunch(rewriter, plan);
+  Block &entry = launch ? launch.getBody().front() : *plan.block;
+  Ids ids(rewriter, entry, hooks);
+  Memory memory(rewriter, plan, launch, entry, ids, hooks);
+
+  const Scope &root = plan.scopes.front();
+  rewriter.setInsertionPoint(&entry, entry.without_terminator().end());
+  Emitter{rewriter, plan, ids, memory}.emit(root.body, root, nullptr);
+  memory.replaceBuffers();
+
+  // A thread's linear id is not known until its block is.
+  if (plan.options.levels != Levels::Blocks)
+    entry.walk([&](LinearIdOp op) {
+      rewriter.setInsertionPoint(op);
+      AffineExpr id = root.getGroup().getThreadNumber(op.getContext()).id;
+      rewriter.replaceOp(op, ids.getValue(op.getLoc(), id));
+    });
+  return launch;
+}

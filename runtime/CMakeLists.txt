@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(HeddleRuntime STATIC ${sources})
+add_library(Heddle::Runtime ALIAS HeddleRuntime)
+heddle_configure(HeddleRuntime)
+target_include_directories(HeddleRuntime PUBLIC include)
+target_link_libraries(HeddleRuntime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

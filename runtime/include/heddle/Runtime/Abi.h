@@ -1,0 +1,95 @@
+// What generated code calls. Objects are linked with the runtime of the release
+// that compiled them or a later one, so entries here are added, never changed.
+
+#ifndef HEDDLE_RUNTIME_ABI_H
+#define HEDDLE_RUNTIME_ABI_H
+
+#include <atomic>
+#include <cstdint>
+
+namespace heddle::runtime {
+
+/// Starts a thread of a kernel if `*frame` is null, and else resumes it. It
+/// returns when the thread ends or has called `heddleCpuWait`.
+using CpuEntry = void (*)(void **arguments, void **frame);
+
+struct Kernel {
+  const char *name;
+  /// Null unless the program is for the CPU device.
+  CpuEntry entry;
+  int64_t staticWorkgroupBytes;
+};
+
+struct Program {
+  /// A `HeddleDevice`.
+  int64_t device;
+  int64_t warpSize;
+  /// Null unless the program is for CUDA.
+  const char *ptx;
+  const Kernel *kernels;
+  /// The host code, which reads arguments from and writes results to `slots`.
+  void (*body)(int64_t *slots);
+  /// The device's, for what it loads; starts as null.
+  void *loaded;
+};
+
+/// What `heddleCpuRead` gives; all but the last are followed by their y and z.
+enum Register : uint8_t {
+  ThreadId = 0,
+  BlockSize = 3,
+  BlockId = 6,
+  GridSize = 9,
+  LaneId = 12
+};
+
+enum class Wait : uint8_t { None, Block, Warp, Shuffle };
+
+/// Bits of `heddleBindArgument`'s flags.
+enum ArgumentFlag : uint8_t { NoAlias = 1, Written = 2 };
+
+} // namespace heddle::runtime
+
+extern "C" {
+
+/// Runs `program`'s host code, and returns 0 or else sets the last error.
+int heddleInvoke(heddle::runtime::Program *program, int64_t *slots,
+                 void *stream);
+
+// The rest is for code that `heddleInvoke` runs. None of it returns on failure.
+
+[[noreturn]] void heddleFail(const char *message);
+/// Loops poll this in programs that can be interrupted.
+extern std::atomic<int32_t> heddleInterrupted;
+[[noreturn]] void heddleInterrupt();
+
+void heddleBindArgument(int64_t index, void *begin, int64_t bytes,
+                        int64_t alignment, int64_t flags);
+void *heddleNewBuffer(int64_t bytes);
+void heddleDeleteBuffer(void *pointer);
+/// Leaves the buffer at `pointer` to the caller. Returns what that must free.
+void *heddleReturnBuffer(void *pointer);
+/// The device's copy of a global.
+void *heddleMapGlobal(void *host, int64_t bytes, int64_t writable);
+/// Where the host can access `pointer`, until its next call to the runtime.
+void *heddleHostAccess(void *pointer, int64_t bytes, int64_t writes);
+void heddleCopyBuffer(void *to, void *from, int64_t bytes);
+/// `sizes` holds the grid, the block and the bytes of dynamic shared memory.
+void heddleLaunch(int64_t kernel, const int64_t *sizes, void **arguments);
+
+// For kernels on the CPU device.
+
+int32_t heddleCpuRead(int32_t which);
+void *heddleCpuWorkgroup();
+void *heddleCpuFrame(int64_t bytes);
+/// A thread's own heap; what it does not free lasts until its block ends.
+void *heddleCpuAllocate(int64_t bytes);
+void heddleCpuFree(void *pointer);
+/// `lanes` are those that meet, and `where` names the place for messages.
+void heddleCpuWait(int32_t wait, int32_t site, const char *where,
+                   int64_t lanes);
+/// Comes before a wait for a shuffle; `heddleCpuReceive` comes after it.
+void heddleCpuOffer(int64_t value, int32_t sourceLane);
+int64_t heddleCpuReceive();
+}
+
+#endif // HEDDLE_RUNTIME_ABI_H

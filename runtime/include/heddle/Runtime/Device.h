@@ -1,0 +1,87 @@
+#ifndef HEDDLE_RUNTIME_DEVICE_H
+#define HEDDLE_RUNTIME_DEVICE_H
+
+#include "heddle/Runtime/Abi.h"
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace heddle::runtime {
+
+/// Sets the thread's last error, and returns false.
+bool fail(std::string message);
+
+/// Every device aligns its allocations to this.
+constexpr size_t kAlignment = 256;
+
+struct Launch {
+  int64_t kernel = 0;
+  std::array<int64_t, 3> grid = {}, block = {};
+  int64_t dynamicBytes = 0;
+  void **arguments = nullptr;
+};
+
+enum class Direction : uint8_t { ToDevice, ToHost, OnDevice };
+
+/// Where kernels run. A function that returns false has set the last error.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  /// Must succeed on a thread before that uses the device.
+  virtual bool open() = 0;
+  virtual const std::string &getName() = 0;
+  /// Such as "sm_90"; empty for the CPU device.
+  virtual std::string getArchitecture() { return ""; }
+  virtual bool allocate(size_t bytes, void **pointer) = 0;
+  virtual bool free(void *pointer) = 0;
+  /// A copy from or to the host is complete when this returns.
+  virtual bool copy(void *to, const void *from, size_t bytes,
+                    Direction direction, void *stream) = 0;
+  virtual bool launch(Program &program, const Launch &launch, void *stream) = 0;
+  virtual bool synchronize(void *stream) = 0;
+};
+
+/// Sees all that orders the threads of the CPU device. Threads are named by
+/// their linear ids.
+class Observer {
+public:
+  virtual ~Observer() = default;
+
+  virtual void beginLaunch(const Launch &launch) = 0;
+  virtual void endLaunch() = 0;
+  virtual void beginBlock(const std::array<int64_t, 3> &id) = 0;
+  virtual void endBlock() = 0;
+  /// `thread` runs from now until the next call.
+  virtual void resume(int32_t thread) = 0;
+  /// All lanes of the current warp have ended or wait for the block.
+  virtual void pauseWarp() = 0;
+  virtual void passBarrier(int32_t site) = 0;
+  virtual void passWarpSync(int32_t site, int32_t firstThread,
+                            uint64_t lanes) = 0;
+  /// `thread` waits at `site` for `other`, which waits at `otherSite` or, if
+  /// that is negative, has ended. The block is then given up.
+  virtual void diverge(Wait wait, int32_t site, int32_t thread,
+                       int32_t otherSite, int32_t other) = 0;
+};
+
+struct CpuOptions {
+  /// With one, blocks run one after another on the calling thread.
+  Observer *observer = nullptr;
+  /// Runs blocks, warps and lanes from the last to the first.
+  bool reversed = false;
+  /// Spreads blocks over the cores.
+  bool parallel = true;
+};
+
+std::unique_ptr<Device> makeCpuDevice(CpuOptions options = {});
+Device &getCudaDevice();
+
+/// `heddleInvoke` on a device of the caller's choice.
+bool invoke(Program &program, Device &device, int64_t *slots, void *stream);
+
+} // namespace heddle::runtime
+
+#endif // HEDDLE_RUNTIME_DEVICE_H
