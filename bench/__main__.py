@@ -1,0 +1,34 @@
+"""python -m bench [NAME...]: exits with 1 if a target is missed."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import check, check_scale, mapping
+
+BENCHMARKS = {"check": check.run, "check-scale": check_scale.run, "mapping": mapping.run}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--runs", type=int, default=5, help="runs of each command (default 5)")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(BENCHMARKS)}")
+    if options.runs < 1:
+        parser.error("--runs must be at least 1")
+
+    all_met = True
+    for name in options.names or BENCHMARKS:
+        print(f"{name}: whole processes, median of {options.runs}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            for figure in BENCHMARKS[name](Path(folder), options.runs):
+                print(f"  {figure}", flush=True)
+                all_met &= figure.is_met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
