@@ -8,7 +8,7 @@
 func.func @bound_from_an_affine_loop(%a: !row) {
   scf.forall (%b) in (1) {
     affine.for %t = 0 to 4 {
-      scf.forall (%i) = (%t) to (64) {
+      scf.forall (%i) = (%t) to (64) step (1) {
         memref.store %t, %a[%i] : !row
       } {mapping = [#gpu.thread<x>]}
     }

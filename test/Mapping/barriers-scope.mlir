@@ -82,7 +82,7 @@ func.func @rows_of_half_a_warp(%a: !rows {llvm.noalias}, %b: !rows) {
 
 // Rows have no barrier of their own, so idle rows go through the loop too.
 // CHECK-LABEL: func @rows_that_straddle_warps
-// CHECK: scf.for %{{.*}} = %c0
+// CHECK: scf.for %{{[^ ]+}} = %c0{{[_ ]}}
 // CHECK: scf.if
 // CHECK: memref.store
 // CHECK-NEXT: }

@@ -4,12 +4,12 @@
 !op = !transform.any_op
 
 // CHECK-LABEL: func @spare_workers_are_guarded
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c8{{(_[0-9]+)?}}, %{{.*}} = %c1{{(_[0-9]+)?}}, %{{.*}} = %c1{{(_[0-9]+)?}})
-// CHECK-SAME: in (%{{.*}} = %c32{{(_[0-9]+)?}}, %{{.*}} = %c2{{(_[0-9]+)?}}, %{{.*}} = %c1{{(_[0-9]+)?}})
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c8{{(_[0-9]+)?}}, %{{[^ ]+}} = %c1{{(_[0-9]+)?}}, %{{[^ ]+}} = %c1{{(_[0-9]+)?}})
+// CHECK-SAME: in (%{{[^ ]+}} = %c32{{(_[0-9]+)?}}, %{{[^ ]+}} = %c2{{(_[0-9]+)?}}, %{{[^ ]+}} = %c1{{(_[0-9]+)?}})
 // CHECK-NOT: scf.for
-// CHECK-DAG: arith.cmpi ult, %block_id_x, %c3
-// CHECK-DAG: arith.cmpi ult, %thread_id_x, %c20
-// CHECK-DAG: arith.cmpi eq, %thread_id_y, %c0
+// CHECK-DAG: arith.cmpi ult, %block_id_x, %c3{{[_ ]}}
+// CHECK-DAG: arith.cmpi ult, %thread_id_x, %c20{{[_ ]}}
+// CHECK-DAG: arith.cmpi eq, %thread_id_y, %c0{{[_ ]}}
 // CHECK-NOT: scf.for
 // CHECK: memref.store
 func.func @spare_workers_are_guarded(%a: memref<3x20xindex>) {
@@ -23,8 +23,8 @@ func.func @spare_workers_are_guarded(%a: memref<3x20xindex>) {
 
 // CHECK-LABEL: func @too_few_workers_stride
 // CHECK-NOT: scf.if
-// CHECK: scf.for %[[I:.*]] = %block_id_x to %c5{{(_[0-9]+)?}} step %c2
-// CHECK: scf.for %[[J:.*]] = %thread_id_x to %c70{{(_[0-9]+)?}} step %c32
+// CHECK: scf.for %[[I:.*]] = %block_id_x to %c5{{(_[0-9]+)?}} step %c2{{[_ ]}}
+// CHECK: scf.for %[[J:.*]] = %thread_id_x to %c70{{(_[0-9]+)?}} step %c32{{[_ ]}}
 // CHECK-NEXT: memref.store %[[J]], %{{.*}}[%[[I]], %[[J]]]
 func.func @too_few_workers_stride(%a: memref<5x70xindex>) {
   scf.forall (%i) in (5) {
@@ -62,8 +62,8 @@ func.func @lower_bound_and_step(%a: memref<100xindex>) {
 }
 
 // CHECK-LABEL: func @partial_warp_idles
-// CHECK: arith.cmpi ult, %thread_id_x, %c64
-// CHECK: scf.for %{{.*}} to %c3{{(_[0-9]+)?}} step %c2
+// CHECK: arith.cmpi ult, %thread_id_x, %c64{{[_ ]}}
+// CHECK: scf.for %{{.*}} to %c3{{(_[0-9]+)?}} step %c2{{[_ ]}}
 func.func @partial_warp_idles(%a: memref<3x32xindex>) {
   scf.forall (%w) in (3) {
     scf.forall (%l) in (32) {
@@ -74,8 +74,8 @@ func.func @partial_warp_idles(%a: memref<3x32xindex>) {
 }
 
 // CHECK-LABEL: func @lanes_alone_are_of_the_first_warp
-// CHECK: arith.cmpi ult, %thread_id_x, %c32
-// CHECK: scf.for %{{.*}} to %c40{{(_[0-9]+)?}} step %c32
+// CHECK: arith.cmpi ult, %thread_id_x, %c32{{[_ ]}}
+// CHECK: scf.for %{{.*}} to %c40{{(_[0-9]+)?}} step %c32{{[_ ]}}
 func.func @lanes_alone_are_of_the_first_warp(%a: memref<40xindex>) {
   scf.forall (%l) in (40) {
     memref.store %l, %a[%l] : memref<40xindex>
@@ -98,7 +98,7 @@ func.func @warps_of_64(%a: memref<2x64xindex>) {
 }
 
 // CHECK-LABEL: func @warp_basis
-// CHECK: arith.cmpi ult, %{{.*}}, %c6
+// CHECK: arith.cmpi ult, %{{.*}}, %c6{{[_ ]}}
 // CHECK-DAG: %[[X:.*]] = affine.apply affine_map<()[s0] -> ((s0 floordiv 32) mod 3)>
 // CHECK-DAG: %[[Y:.*]] = affine.apply affine_map<()[s0] -> ({{.*}} floordiv {{3|96}})>
 // CHECK: memref.store %[[X]], %{{.*}}[%[[Y]], %[[X]]]
@@ -110,10 +110,10 @@ func.func @warp_basis(%a: memref<2x3xindex>) {
 }
 
 // CHECK-LABEL: func @linear_basis
-// CHECK: arith.cmpi ult, %thread_id_x, %c30
+// CHECK: arith.cmpi ult, %thread_id_x, %c30{{[_ ]}}
 // CHECK-DAG: %[[J:.*]] = affine.apply affine_map<()[s0] -> (s0 mod 10)>
 // CHECK-DAG: %[[I:.*]] = affine.apply affine_map<()[s0] -> (s0 floordiv 10)>
-// CHECK: arith.cmpi ult, %[[J]], %c7
+// CHECK-DAG: arith.cmpi ult, %[[J]], %c7{{[_ ]}}
 // CHECK: memref.store %[[J]], %{{.*}}[%[[I]], %[[J]]]
 func.func @linear_basis(%a: memref<3x7xindex>) {
   scf.forall (%i, %j) in (3, 7) {
@@ -125,7 +125,7 @@ func.func @linear_basis(%a: memref<3x7xindex>) {
 // Three threads share the seven iterations.
 // CHECK-LABEL: func @masked_threads
 // CHECK: math.ctpop
-// CHECK: scf.for %{{.*}} to %c7{{(_[0-9]+)?}} step %c3
+// CHECK: scf.for %{{.*}} to %c7{{(_[0-9]+)?}} step %c3{{[_ ]}}
 func.func @masked_threads(%a: memref<7xindex>) {
   scf.forall (%i) in (7) {
     memref.store %i, %a[%i] : memref<7xindex>
@@ -135,7 +135,7 @@ func.func @masked_threads(%a: memref<7xindex>) {
 
 // Bits for blocks that the grid lacks select nothing.
 // CHECK-LABEL: func @masked_blocks
-// CHECK: scf.for %{{.*}} to %c7{{(_[0-9]+)?}} step %c2
+// CHECK: scf.for %{{.*}} to %c7{{(_[0-9]+)?}} step %c2{{[_ ]}}
 func.func @masked_blocks(%a: memref<7xindex>) {
   scf.forall (%i) in (7) {
     memref.store %i, %a[%i] : memref<7xindex>
@@ -144,7 +144,7 @@ func.func @masked_blocks(%a: memref<7xindex>) {
 }
 
 // CHECK-LABEL: func @grid_from_the_block_size
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c3{{(_[0-9]+)?}}, %{{.*}} = %c5{{(_[0-9]+)?}}, {{.*}} threads
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c3{{(_[0-9]+)?}}, %{{[^ ]+}} = %c5{{(_[0-9]+)?}}, {{.*}} threads
 func.func @grid_from_the_block_size(%a: memref<17x20xindex>) {
   scf.forall (%i, %j) in (17, 20) {
     memref.store %j, %a[%i, %j] : memref<17x20xindex>

@@ -19,7 +19,7 @@ func.func @loads_are_repeated(%a: !row {llvm.noalias}, %s: !cell) {
 }
 
 // CHECK-LABEL: func @writes_share_one_guard
-// CHECK: %[[FIRST:.*]] = arith.cmpi eq, %thread_id_x, %c0
+// CHECK: %[[FIRST:.*]] = arith.cmpi eq, %thread_id_x, %c0{{[_ ]}}
 // CHECK: scf.if %[[FIRST]]
 // CHECK: memref.store
 // CHECK: linalg.fill

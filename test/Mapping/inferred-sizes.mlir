@@ -1,7 +1,7 @@
 // RUN: heddle-opt %s --heddle-map | FileCheck %s %{exact-barriers} --implicit-check-not=scf.forall
 
 // CHECK-LABEL: func @grid_is_the_trip_counts
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c5{{(_[0-9]+)?}}, %{{.*}} = %c3{{(_[0-9]+)?}}, %{{.*}} = %c2{{(_[0-9]+)?}}) threads
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c5{{(_[0-9]+)?}}, %{{[^ ]+}} = %c3{{(_[0-9]+)?}}, %{{[^ ]+}} = %c2{{(_[0-9]+)?}}) threads
 func.func @grid_is_the_trip_counts(%a: memref<2x3x5xindex>) {
   scf.forall (%i, %j, %k) in (2, 3, 5) {
     memref.store %k, %a[%i, %j, %k] : memref<2x3x5xindex>
@@ -10,7 +10,7 @@ func.func @grid_is_the_trip_counts(%a: memref<2x3x5xindex>) {
 }
 
 // CHECK-LABEL: func @block_is_the_most_of_each_axis
-// CHECK: threads({{.*}}) in (%{{.*}} = %c12{{(_[0-9]+)?}}, %{{.*}} = %c7{{(_[0-9]+)?}}, %{{.*}} = %c1{{(_[0-9]+)?}})
+// CHECK: threads({{[^)]*}}) in (%{{[^ ]+}} = %c12{{(_[0-9]+)?}}, %{{[^ ]+}} = %c7{{(_[0-9]+)?}}, %{{[^ ]+}} = %c1{{(_[0-9]+)?}})
 // CHECK-COUNT-2: scf.if
 func.func @block_is_the_most_of_each_axis(%a: memref<7x9xindex> {llvm.noalias}, %b: memref<2x12xindex>) {
   scf.forall (%block) in (1) {
@@ -25,7 +25,7 @@ func.func @block_is_the_most_of_each_axis(%a: memref<7x9xindex> {llvm.noalias}, 
 }
 
 // CHECK-LABEL: func @warps_count_whole
-// CHECK: threads({{.*}}) in (%{{.*}} = %c96{{(_[0-9]+)?}}, %{{.*}} = %c2{{(_[0-9]+)?}}, %{{.*}} = %c1{{(_[0-9]+)?}})
+// CHECK: threads({{[^)]*}}) in (%{{[^ ]+}} = %c96{{(_[0-9]+)?}}, %{{[^ ]+}} = %c2{{(_[0-9]+)?}}, %{{[^ ]+}} = %c1{{(_[0-9]+)?}})
 func.func @warps_count_whole(%a: memref<2x3xindex>) {
   scf.forall (%i, %j) in (2, 3) {
     memref.store %j, %a[%i, %j] : memref<2x3xindex>
@@ -34,7 +34,7 @@ func.func @warps_count_whole(%a: memref<2x3xindex>) {
 }
 
 // CHECK-LABEL: func @warpgroups_are_four_warps
-// CHECK: threads({{.*}}) in (%{{.*}} = %c256{{(_[0-9]+)?}},
+// CHECK: threads({{[^)]*}}) in (%{{[^ ]+}} = %c256{{(_[0-9]+)?}},
 func.func @warpgroups_are_four_warps(%a: memref<2xindex>) {
   scf.forall (%i) in (2) {
     memref.store %i, %a[%i] : memref<2xindex>
@@ -43,8 +43,8 @@ func.func @warpgroups_are_four_warps(%a: memref<2xindex>) {
 }
 
 // CHECK-LABEL: func @block_is_capped
-// CHECK: threads({{.*}}) in (%{{.*}} = %c1024{{(_[0-9]+)?}},
-// CHECK: scf.for %{{.*}} to %c3000{{(_[0-9]+)?}} step %c1024
+// CHECK: threads({{[^)]*}}) in (%{{[^ ]+}} = %c1024{{(_[0-9]+)?}},
+// CHECK: scf.for %{{.*}} to %c3000{{(_[0-9]+)?}} step %c1024{{[_ ]}}
 func.func @block_is_capped(%a: memref<3000xindex>) {
   scf.forall (%i) in (3000) {
     memref.store %i, %a[%i] : memref<3000xindex>
@@ -53,8 +53,8 @@ func.func @block_is_capped(%a: memref<3000xindex>) {
 }
 
 // CHECK-LABEL: func @grid_is_capped
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c1{{(_[0-9]+)?}}, %{{.*}} = %c65535{{(_[0-9]+)?}}, %{{.*}}) threads
-// CHECK: scf.for %{{.*}} to %c70000{{(_[0-9]+)?}} step %c65535
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c1{{(_[0-9]+)?}}, %{{[^ ]+}} = %c65535{{(_[0-9]+)?}}, %{{.*}}) threads
+// CHECK: scf.for %{{.*}} to %c70000{{(_[0-9]+)?}} step %c65535{{[_ ]}}
 func.func @grid_is_capped(%a: memref<70000xindex>) {
   scf.forall (%i) in (70000) {
     memref.store %i, %a[%i] : memref<70000xindex>
@@ -63,7 +63,7 @@ func.func @grid_is_capped(%a: memref<70000xindex>) {
 }
 
 // CHECK-LABEL: func @dynamic_threads_stride
-// CHECK: threads({{.*}}) in (%{{.*}} = %c{{[0-9]+}}
+// CHECK: threads({{[^)]*}}) in (%{{[^ ]+}} = %c{{[0-9]+}}
 // CHECK: scf.for
 // inputs: 700xindex 699
 func.func @dynamic_threads_stride(%a: memref<?xindex>, %n: index) {
@@ -74,9 +74,9 @@ func.func @dynamic_threads_stride(%a: memref<?xindex>, %n: index) {
 }
 
 // CHECK-LABEL: func @global_ids_guard_the_tail
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c4{{(_[0-9]+)?}}, {{.*}} threads({{.*}}) in (%{{.*}} = %c256{{(_[0-9]+)?}},
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c4{{(_[0-9]+)?}}, {{.*}} threads({{[^)]*}}) in (%{{[^ ]+}} = %c256{{(_[0-9]+)?}},
 // CHECK: %[[ID:.*]] = affine.apply
-// CHECK: %[[IN:.*]] = arith.cmpi ult, %[[ID]], %c1000
+// CHECK: %[[IN:.*]] = arith.cmpi ult, %[[ID]], %c1000{{[_ ]}}
 // CHECK: scf.if %[[IN]]
 // CHECK-NEXT: memref.store %[[ID]]
 func.func @global_ids_guard_the_tail(%a: memref<1000xindex>) {
@@ -97,7 +97,7 @@ func.func @global_ids_with_no_tail(%a: memref<1024xindex>) {
 }
 
 // CHECK-LABEL: func @global_linear_ids
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c3{{(_[0-9]+)?}}, {{.*}} threads
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c3{{(_[0-9]+)?}}, {{.*}} threads
 func.func @global_linear_ids(%a: memref<7x9x11xindex>) {
   scf.forall (%i, %j, %k) in (7, 9, 11) {
     memref.store %j, %a[%i, %j, %k] : memref<7x9x11xindex>

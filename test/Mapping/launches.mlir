@@ -75,7 +75,7 @@ func.func @bound_computed_in_the_launch_strides(%a: memref<100xindex> {llvm.noal
 
 // CHECK-LABEL: func @serial_code_keeps_its_id_and_size
 // CHECK: %[[ID:.*]] = gpu.thread_id x
-// CHECK: arith.addi %c0{{(_[0-9]+)?}}, %c1
+// CHECK: arith.addi %c0{{(_[0-9]+)?}}, %c1{{[_ ]}}
 // CHECK: memref.store %{{.*}}[%[[ID]]]
 func.func @serial_code_keeps_its_id_and_size(%a: !row) {
   %c1 = arith.constant 1 : index
@@ -115,7 +115,7 @@ func.func @code_of_each_thread_is_left(%a: !row) {
 }
 
 // CHECK-LABEL: func @dependent_block_loops_keep_one_block
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c1{{(_[0-9]+)?}}, {{.*}} threads
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c1{{(_[0-9]+)?}}, {{.*}} threads
 // CHECK-COUNT-2: scf.for
 func.func @dependent_block_loops_keep_one_block(%a: !row {llvm.noalias}, %b: !row) {
   %c1 = arith.constant 1 : index
@@ -136,7 +136,7 @@ func.func @dependent_block_loops_keep_one_block(%a: !row {llvm.noalias}, %b: !ro
 }
 
 // CHECK-LABEL: func @independent_block_loops_share_the_grid
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c64{{(_[0-9]+)?}}, {{.*}} threads
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c64{{(_[0-9]+)?}}, {{.*}} threads
 func.func @independent_block_loops_share_the_grid(%a: !row {llvm.noalias}, %b: !row) {
   %c1 = arith.constant 1 : index
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
@@ -154,7 +154,7 @@ func.func @independent_block_loops_share_the_grid(%a: !row {llvm.noalias}, %b: !
 }
 
 // CHECK-LABEL: func @code_between_block_axes
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c1{{(_[0-9]+)?}}, %{{.*}} = %c4{{(_[0-9]+)?}}, {{.*}} threads
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c1{{(_[0-9]+)?}}, %{{[^ ]+}} = %c4{{(_[0-9]+)?}}, {{.*}} threads
 func.func @code_between_block_axes(%a: memref<4x8xindex> {llvm.noalias}, %b: memref<4xindex>) {
   // REMARK: :[[@LINE+1]]:3: remark: the block loops inside this one run on one block
   scf.forall (%i) in (4) {
@@ -168,7 +168,7 @@ func.func @code_between_block_axes(%a: memref<4x8xindex> {llvm.noalias}, %b: mem
 }
 
 // CHECK-LABEL: func @effect_of_each_thread_keeps_one_block
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c1{{(_[0-9]+)?}}, {{.*}} threads
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c1{{(_[0-9]+)?}}, {{.*}} threads
 func.func @effect_of_each_thread_keeps_one_block(%a: !row {llvm.noalias}, %b: !row) {
   %c1 = arith.constant 1 : index
   %c64 = arith.constant 64 : index

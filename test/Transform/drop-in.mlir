@@ -13,7 +13,7 @@
 
 !op = !transform.any_op
 
-// CHECK: blocks({{.*}}) in (%{{.*}} = %c2{{(_[0-9]+)?}}, {{.*}} threads({{.*}}) in (%{{.*}} = %c64{{(_[0-9]+)?}},
+// CHECK: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c2{{(_[0-9]+)?}}, {{.*}} threads({{[^)]*}}) in (%{{[^ ]+}} = %c64{{(_[0-9]+)?}},
 // CHECK-SAME: workgroup(
 // CHECK-COUNT-2: gpu.barrier
 // PTX: .target sm_80

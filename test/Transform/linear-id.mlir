@@ -6,7 +6,7 @@
 // CHECK: %[[ID:.*]] = affine.apply affine_map<()[s0, s1, s2] -> (s0 + s1 * 8 + s2 * 32)>()[%thread_id_x, %thread_id_y, %thread_id_z]
 // CHECK: memref.store %{{.*}}[%[[ID]]]
 // RANGE-LABEL: func @final_block
-// RANGE: %[[MOST:.*]] = arith.cmpi ult, %{{.*}}, %c95
+// RANGE: %[[MOST:.*]] = arith.cmpi ult, %{{.*}}, %c95{{[_ ]}}
 // RANGE: memref.store %true
 // RANGE: memref.store %[[MOST]]
 func.func @final_block(%a: memref<96xi1>, %b: memref<96xi1>) {
@@ -29,9 +29,9 @@ func.func @final_block(%a: memref<96xi1>, %b: memref<96xi1>) {
 
 // Mapping will widen this block, so its one thread says nothing of the id.
 // CHECK-LABEL: func @block_still_to_be_mapped
-// CHECK: arith.cmpi ult, %thread_id_x, %c1
+// CHECK: arith.cmpi ult, %thread_id_x, %c1{{[_ ]}}
 // RANGE-LABEL: func @block_still_to_be_mapped
-// RANGE: %[[FIRST:.*]] = arith.cmpi ult, %{{.*}}, %c1
+// RANGE: %[[FIRST:.*]] = arith.cmpi ult, %{{.*}}, %c1{{[_ ]}}
 // RANGE: memref.store %[[FIRST]]
 // RANGE: memref.store %true
 func.func @block_still_to_be_mapped(%a: memref<64xi1>, %b: memref<64xi1>) {

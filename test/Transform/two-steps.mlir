@@ -7,7 +7,7 @@
 
 !op = !transform.any_op
 
-// BLOCKS: blocks({{.*}}) in (%{{.*}} = %c4{{(_[0-9]+)?}}, {{.*}} threads({{.*}}) in (%{{.*}} = %c64,
+// BLOCKS: blocks({{[^)]*}}) in (%{{[^ ]+}} = %c4{{(_[0-9]+)?}}, {{.*}} threads({{[^)]*}}) in (%{{[^ ]+}} = %c64,
 // BLOCKS-NOT: #gpu.block
 // BLOCKS: #gpu.thread<x>
 
