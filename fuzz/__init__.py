@@ -1,0 +1,1 @@
+"""Random race-free loop nests, judged by `heddle check`."""

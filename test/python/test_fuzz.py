@@ -1,0 +1,94 @@
+"""Random nests pass `heddle check`, and would not if the mapper were wrong."""
+
+import shlex
+import sys
+
+import pytest
+
+from fuzz.generate import generate
+from fuzz.judge import judge
+from fuzz.necessity import try_without_each_barrier
+from scripts import tools
+from scripts.cases import load_cases
+
+SEEDS = range(300)
+CHUNK = 10
+LEVELS = ["block", "warpgroup", "warp", "thread", "lane", "global"]
+FEATURES = {
+    *(f"{level} {what}" for level in LEVELS for what in ("loop", "mask")),
+    *(f"{what} in {level}" for level in [*LEVELS, "host", "launch"] for what in ("update", "load")),
+    *(f"buffer in {level}" for level in [*LEVELS, "host", "launch"]),
+    *(f"trips depend on {level}" for level in ("block", "warp", "thread")),
+    *(f"{style} schedule" for style in ("no", "upstream", "heddle", "map_forall")),
+    *(f"{handle} handle" for handle in ("function", "launch", "loop")),
+    *(f"warp size {size}" for size in (16, 32, 64)),
+    *(
+        f"scf.{op} around a loop in {place}"
+        for op in ("for", "if", "while")
+        for place in ("host", "launch", "kernel")
+    ),
+    # Loops.
+    *("trips from argument", "trips from dim", "empty loop", "empty at run time"),
+    *("negative lower bound", "dynamic lower bound", "step", "dynamic step"),
+    *("axes out of order", "ten dimensions", "partial warp"),
+    *("more iterations than workers", "fewer iterations than workers"),
+    *("block in block", "warp in warpgroup", "lane in warp", "thread in warp", "thread in thread"),
+    # Launches.
+    *("several kernels", "launch of one thread", "launch of several threads", "async launch"),
+    *("sibling block loops", "code for each thread"),
+    *("grid_dims", "block_dims", "warp_dims", "linear_dims", "--no-specialize"),
+    # Code between levels.
+    *("atomic result", "contended atomic", "call", "vector.load", "vector.transfer"),
+    *("linalg.fill", "linalg.copy", "linalg.generic", "memref.copy"),
+    # Buffers, and exchanges through them.
+    *("alloc", "alloca", "dealloc", "workgroup space", "default space", "transposed tile"),
+    *("dynamic buffer", "over 48 KiB", "buffers that must share bytes"),
+    *("same owner", "reverse", "rotate", "neighbour"),
+    *("subview", "expand_shape", "collapse_shape", "reinterpret_cast", "select", "ping-pong"),
+}
+
+
+def fuzz(*arguments, status=0, **env):
+    env["PYTHONPATH"] = str(tools.ROOT)
+    return tools.run(sys.executable, "-m", "fuzz", *arguments, status=status, env=env).stdout
+
+
+@pytest.mark.parametrize("first", SEEDS[::CHUNK])
+def test_random_programs_pass(first, tmp_path):
+    output = fuzz(
+        "--seed", first, "--count", CHUNK, "--jobs=1", "--shrink=0", "--output-dir", tmp_path
+    )
+    assert output == f"{CHUNK} of {CHUNK} programs pass\n"
+
+
+def test_every_feature_occurs():
+    assert FEATURES - {feature for seed in SEEDS for feature in generate(seed).features} == set()
+
+
+def test_a_seed_fixes_the_program():
+    first, second = (fuzz("--print", "--count=50", PYTHONHASHSEED=salt) for salt in "12")
+    assert first == second
+    assert len({generate(seed).text for seed in range(50)}) == 50
+    assert generate(7).text in first
+
+
+@pytest.mark.parametrize("safeguard", ["guards", "barriers"])
+def test_a_missing_safeguard_is_found_and_shrunk(safeguard, tmp_path):
+    # Short programs shrink sooner.
+    programs = {seed: generate(seed, safeguard) for seed in SEEDS}
+    short = (seed for seed in SEEDS if 50 < programs[seed].text.count("\n") < 100)
+    seed = next(seed for seed in short if judge(programs[seed].text, programs[seed].flags))
+
+    arguments = ("--without", safeguard, "--seed", seed, "--count=1", "--output-dir", tmp_path)
+    assert "0 of 1 programs pass" in fuzz(*arguments, status=1)
+    header, text = (tmp_path / f"{seed}-shrunk.mlir").read_text().split("\n", 1)
+    assert text.count("\n") < programs[seed].text.count("\n")
+    command = shlex.split(header.removeprefix("// heddle "))
+    assert "error: race" in tools.heddle(*command, status=1).stderr
+
+
+@pytest.mark.parametrize("case", load_cases("sync"))
+def test_every_barrier_is_needed(case):
+    needed = try_without_each_barrier(case.path.read_text(), case.input_flags)
+    assert all(needed)
+    assert needed or case.numbers("barriers") == [0]
