@@ -203,6 +203,7 @@ void Tracer::trace(Value value, const Place &place) {
   auto finish = [&](Operation *) {
     Buffer buffer = identify(value);
     buffer.promise = promise;
+    buffer.promiseDepth = promise ? model.getDepth(promise) : 0;
     report(buffer, type ? place : Place());
   };
   if (!value.getDefiningOp())

@@ -173,7 +173,7 @@ Reach ConflictSolver::solve(const Access &earlier, const Access &later,
                             const Encounter &encounter) {
   if ((!earlier.writes && !later.writes) ||
       (earlier.commutes && earlier.commutes == later.commutes) ||
-      !mayOverlap(earlier.buffer, later.buffer))
+      !mayOverlap(earlier.buffer, later.buffer, encounter.sharedDepth))
     return Reach::Thread;
   if (earlier.buffer.kind == Buffer::Kind::Unknown ||
       earlier.buffer.identity != later.buffer.identity ||

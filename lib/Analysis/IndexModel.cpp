@@ -53,16 +53,19 @@ AffineExpr IndexModel::addVariable(Variable variable) {
   return getAffineSymbolExpr(variables.size() - 1, context);
 }
 
-AffineExpr IndexModel::makeVariable(Value value, Variable::Role role) {
+int IndexModel::getDepth(Value value) const {
   if (uniformity.varies(value))
-    return makeUnknown();
-  auto *entered = llvm::find(blocks, value.getParentBlock());
+    return Variable::kPrivate;
+  const auto *entered = llvm::find(blocks, value.getParentBlock());
   if (entered != blocks.end())
-    return addVariable(
-        {value, role, static_cast<int>(entered - blocks.begin()) + 1, {}});
-  if (value.getParentRegion()->isAncestor(top))
-    return addVariable({value, role, 0, {}});
-  return makeUnknown();
+    return static_cast<int>(entered - blocks.begin()) + 1;
+  return value.getParentRegion()->isAncestor(top) ? 0 : Variable::kPrivate;
+}
+
+AffineExpr IndexModel::makeVariable(Value value, Variable::Role role) {
+  int depth = getDepth(value);
+  return addVariable(
+      {depth == Variable::kPrivate ? Value() : value, role, depth, {}});
 }
 
 AffineExpr IndexModel::makeBelow(AffineExpr size) {
@@ -185,6 +188,20 @@ AffineExpr IndexModel::derive(Value value) {
         assumeNonNegative(isa<affine::AffineMinOp>(op) ? bound - result
                                                        : result - bound);
     return result;
+  }
+  if (auto join = dyn_cast<affine::AffineLinearizeIndexOp>(op)) {
+    AffineExpr sum;
+    for (auto [index, size] : llvm::zip(join.getMultiIndex(), join.getPaddedBasis()))
+      sum = sum ? sum * get(size) + get(index) : get(index);
+    return sum;
+  }
+  if (auto split = dyn_cast<affine::AffineDelinearizeIndexOp>(op)) {
+    unsigned position = cast<OpResult>(value).getResultNumber();
+    SmallVector<OpFoldResult> basis = split.getPaddedBasis();
+    AffineExpr digit = get(split.getLinearIndex());
+    for (OpFoldResult size : llvm::reverse(llvm::drop_begin(basis, position + 1)))
+      digit = digit.floorDiv(get(size));
+    return position == 0 ? digit : digit % get(basis[position]);
   }
   return deriveArithmetic(op);
 }

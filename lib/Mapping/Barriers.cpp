@@ -127,10 +127,9 @@ Sync Placer::judge(const Touch &earlier, const Touch &later, int depth,
             later.access->buffer.value,
             findCause(earlier, later, edge)};
   bool isUsers =
-      (earlier.perThread && later.perThread) ||
-      (!state.plan.options.syncAfterDistribute &&
-       (earlier.inLoop || later.inLoop) &&
-       (sync.cause == Sync::Cause::Data || sync.cause == Sync::Cause::Overlap));
+      (sync.cause == Sync::Cause::Data || sync.cause == Sync::Cause::Overlap) &&
+      ((earlier.perThread && later.perThread) ||
+       (!state.plan.options.syncAfterDistribute && (earlier.inLoop || later.inLoop)));
   if (isUsers && !encounter.acrossBlocks)
     return sync;
 

@@ -1,8 +1,27 @@
 #include "Planning.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace heddle;
+
+bool heddle::isSafeWhenIdle(Operation *op) {
+  // These count as pure even where they divide by a value.
+  if (auto split = dyn_cast<affine::AffineDelinearizeIndexOp>(op))
+    return split.getDynamicBasis().empty();
+  if (auto map = op->getAttrOfType<AffineMapAttr>("map"))
+    for (AffineExpr result : map.getValue().getResults())
+      if (result
+              .walk([](AffineExpr part) {
+                auto binary = dyn_cast<AffineBinaryOpExpr>(part);
+                bool divides = binary && part.getKind() > AffineExprKind::Mul &&
+                               !isa<AffineConstantExpr>(binary.getRHS());
+                return divides ? WalkResult::interrupt() : WalkResult::advance();
+              })
+              .wasInterrupted())
+        return false;
+  return op->getNumRegions() == 0 && isPure(op);
+}
 
 namespace {
 /// Finds the loops that the whole block must go through in step.
@@ -35,7 +54,7 @@ bool Convergence::isUniform(Value value) {
   Operation *op = value.getDefiningOp();
   bool result = false;
   if (op)
-    result = op->getNumRegions() == 0 && isPure(op) &&
+    result = isSafeWhenIdle(op) &&
              !state.uniformity.varies(value) && isUniform(op->getOperands());
   else if (scf::ForOp loop = scf::getForInductionVarOwner(value))
     result = hasUniformPath(loop);

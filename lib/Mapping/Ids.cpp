@@ -1,6 +1,7 @@
 #include "Ids.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 
 using namespace mlir;
@@ -84,6 +85,11 @@ OpFoldResult heddle::buildAffine(OpBuilder &builder, Location loc,
     return builder.getIndexAttr(constant.getValue());
   if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
     return values[symbol.getPosition()];
+  // The iterators of affine loops cannot stand as symbols.
+  if (llvm::any_of(values, [](Value value) {
+        return affine::isValidDim(value) && !affine::isValidSymbol(value);
+      }))
+    return affine::expandAffineExpr(builder, loc, expr, {}, values);
   return affine::AffineApplyOp::create(
              builder, loc, AffineMap::get(0, values.size(), expr), values)
       .getResult();

@@ -29,6 +29,9 @@ Dim3 getStaticSizes(mlir::gpu::KernelDim3 sizes);
 /// Whether `op` holds a former block loop's body; see `kOnceAttrName`.
 bool isOnceRegion(mlir::Operation *op);
 
+/// Whether `op` is harmless on any operands, so that idle threads may run it.
+bool isSafeWhenIdle(mlir::Operation *op);
+
 /// Sets the plan's block size and bases, given or inferred, within the limits.
 mlir::LogicalResult chooseBlock(Planning &state);
 

@@ -116,7 +116,7 @@ void Emitter::emitEveryone(const Step &step, Value active) {
   auto isForAll = [&](Operation *op) {
     return !active || step.blockWide || isAllocation(op) ||
            isa<memref::DeallocOp>(op) ||
-           (op->getNumRegions() == 0 && isPure(op));
+           isSafeWhenIdle(op);
   };
   for (ArrayRef<Operation *> rest = step.ops; !rest.empty();) {
     bool forAll = isForAll(rest.front());

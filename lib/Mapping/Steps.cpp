@@ -234,10 +234,15 @@ formSteps(const llvm::MapVector<Operation *, Kind> &kinds,
   for (auto [op, kind] : kinds) {
     if (kind == Kind::Leader) {
       open.insert(op);
+      // Only at the top level is such a result a symbol for affine ops.
+      if (op->getParentOp()->hasTrait<OpTrait::AffineScope>() && !isPure(op) &&
+          llvm::any_of(op->getResultTypes(), llvm::IsaPred<IndexType>))
+        close();
       continue;
     }
     Effects all = kind == Kind::Everyone ? effects.get(op) : Effects{true};
-    if (all.reads || all.writes || all.collective || op->getNumRegions() != 0 ||
+    if (all.reads || all.collective || !(isPure(op) || isAllocation(op)) ||
+        op->getNumRegions() != 0 ||
         llvm::any_of(op->getOperands(), [&](Value operand) {
           return open.contains(operand.getDefiningOp());
         }))

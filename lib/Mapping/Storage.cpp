@@ -145,8 +145,14 @@ LogicalResult StorageFinder::visit(Operation *op, Scope &scope,
       return emitError(nested->getLoc())
              << "a kernel cannot free a buffer that it did not make; free it "
                 "after the loops";
-    if (!isAllocation(nested))
-      return success();
+    if (!isAllocation(nested)) {
+      if (perThread || !hasEffect<MemoryEffects::Allocate>(nested))
+        return success();
+      return emitError(nested->getLoc())
+             << "'" << nested->getName()
+             << "' would allocate on the heap in a kernel; use memref.alloc or "
+                "memref.alloca";
+    }
     Value buffer = nested->getResult(0);
     // Deeper in, whichever thread runs the op has the buffer to itself.
     bool isShared = nested == op && !perThread;

@@ -273,13 +273,16 @@ LogicalResult Layout::run() {
 
   bool isLarge =
       plan.existingBytes + plan.addedBytes > target.maxStaticWorkgroupBytes;
+  bool isAlone = buffers.size() == 1 && plan.existingBytes == 0;
+  auto needsView = [&](const Storage *storage) {
+    Operation *op = storage->value.getDefiningOp();
+    return storage->slice.getStaticExtent() != 1 ||
+           (!storage->isBroadcast &&
+            (storage->value.getType() != storage->bounded ||
+             (!isAlone && op && op->hasAttr("alignment"))));
+  };
   plan.usesArena =
-      !buffers.empty() &&
-      (shares || isLarge || llvm::any_of(buffers, [](const Storage *storage) {
-         return storage->slice.getStaticExtent() != 1 ||
-                (!storage->isBroadcast &&
-                 storage->value.getType() != storage->bounded);
-       }));
+      !buffers.empty() && (shares || isLarge || llvm::any_of(buffers, needsView));
   // An attribution cannot state its alignment, so a static arena must be alone.
   plan.usesDynamicMemory =
       plan.usesArena && (isLarge || plan.existingBytes != 0);

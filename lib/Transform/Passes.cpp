@@ -3,6 +3,8 @@
 #include "heddle/Transform/Kernels.h"
 #include "heddle/Transform/TransformOps.h"
 #include "mlir/Dialect/GPU/TransformOps/GPUTransformOps.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::transform;
@@ -56,13 +58,28 @@ struct MapPass : heddle::impl::HeddleMapBase<MapPass> {
     getMappingDialects(registry);
   }
 
-  void count(const KernelPlan &plan) {
-    ++numKernels;
-    numLoops += plan.scopes.size() - 1;
-    numWorkgroupBytes += plan.addedBytes;
-    plan.forEachSync([&](const Sync &sync, const Group &group) {
-      ++(plan.isBlockBarrier(sync.reach, group) ? numBarriers : numWarpSyncs);
-    });
+  void count(const KernelPlans &plans) {
+    uint64_t loops = 0, bytes = 0, barriers = 0, warpSyncs = 0;
+    for (const std::unique_ptr<KernelPlan> &plan : plans) {
+      loops += plan->scopes.size() - 1;
+      bytes += plan->addedBytes;
+      plan->forEachSync([&](const Sync &sync, const Group &group) {
+        ++(plan->isBlockBarrier(sync.reach, group) ? barriers : warpSyncs);
+      });
+    }
+    numKernels += plans.size();
+    numLoops += loops;
+    numWorkgroupBytes += bytes;
+    numBarriers += barriers;
+    numWarpSyncs += warpSyncs;
+    // Release builds of MLIR take the flag, but have no statistics to print.
+    llvm::cl::Option *flag =
+        llvm::cl::getRegisteredOptions().lookup("mlir-pass-statistics");
+    if (!LLVM_ENABLE_STATS && flag && flag->getNumOccurrences() != 0)
+      llvm::errs() << llvm::formatv(
+          "HeddleMap\n  (S) {0} barriers\n  (S) {1} kernels\n  (S) {2} loops\n"
+          "  (S) {3} warp-syncs\n  (S) {4} workgroup-bytes\n",
+          barriers, plans.size(), loops, warpSyncs, bytes);
   }
 
   void runOnOperation() override {
@@ -77,10 +94,9 @@ struct MapPass : heddle::impl::HeddleMapBase<MapPass> {
     if (failed(plans))
       return signalPassFailure();
     IRRewriter rewriter(&getContext());
-    for (const std::unique_ptr<KernelPlan> &plan : *plans) {
-      count(*plan);
+    count(*plans);
+    for (const std::unique_ptr<KernelPlan> &plan : *plans)
       applyPlan(rewriter, *plan);
-    }
   }
 };
 } // namespace

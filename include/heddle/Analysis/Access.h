@@ -24,9 +24,12 @@ struct Buffer {
   mlir::Value value;
   /// The result of `memref.distinct_objects` that the chain passes through.
   mlir::OpResult promise;
+  /// The depth of that op; its promise holds for one execution of it.
+  int promiseDepth = 0;
 };
 
-bool mayOverlap(const Buffer &a, const Buffer &b);
+/// Ops at up to `sharedDepth` have run once for both buffers.
+bool mayOverlap(const Buffer &a, const Buffer &b, int sharedDepth);
 
 /// An unknown in an access's index expressions.
 struct Variable {

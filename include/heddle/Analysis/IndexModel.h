@@ -37,6 +37,9 @@ public:
   void enter(const MappedLoop &loop, const Assignment &assignment);
   int getDepth() const { return static_cast<int>(blocks.size()); }
 
+  /// The depth at which `value` is defined; see `Variable::depth`.
+  int getDepth(mlir::Value value) const;
+
   void assume(llvm::ArrayRef<IdBound> bounds);
   void assumeZero(mlir::AffineExpr expr) { zeros.push_back(expr); }
   void assumeNonNegative(mlir::AffineExpr expr);

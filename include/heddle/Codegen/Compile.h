@@ -1,0 +1,67 @@
+#ifndef HEDDLE_CODEGEN_COMPILE_H
+#define HEDDLE_CODEGEN_COMPILE_H
+
+#include "heddle/Codegen/Signature.h"
+#include "heddle/Target/Target.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/IR/LLVMContext.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace heddle {
+
+struct CompileOptions {
+  const Target *target = &getDefaultTarget();
+  /// Compiles kernels for the CPU device instead of to PTX.
+  bool forCpu = false;
+  bool fuseMultiplyAdd = true;
+  /// Makes each loop on the CPU poll `heddleInterrupted`.
+  bool interruptible = false;
+  /// Lets host code use the CPU device's memory directly.
+  bool sharesMemory = false;
+  /// Called when kernels are outlined and every access to memory is a simple
+  /// load, store or atomic, while parallel loops still stand.
+  std::function<mlir::LogicalResult(mlir::ModuleOp)> instrument;
+};
+
+struct KernelInfo {
+  std::string name;
+  mlir::Location loc;
+  int64_t staticWorkgroupBytes = 0;
+};
+
+/// The name of the `runtime::Program` in a compiled module.
+constexpr llvm::StringLiteral kProgramSymbol = "heddle_program";
+
+struct CompiledProgram {
+  std::unique_ptr<llvm::LLVMContext> context;
+  /// The host code, with the CPU device's kernels; not yet optimised.
+  std::unique_ptr<llvm::Module> host;
+  /// The GPU's kernels, optimised, and their PTX.
+  std::unique_ptr<llvm::Module> device;
+  std::string ptx;
+  Signature signature;
+  std::vector<KernelInfo> kernels;
+  /// Where the CPU device's barriers stand, by site number.
+  std::vector<mlir::Location> syncSites;
+};
+
+/// Compiles the function `entry` of a mapped, bufferized module, which is left
+/// in pieces.
+mlir::FailureOr<CompiledProgram> compile(mlir::ModuleOp module,
+                                         llvm::StringRef entry,
+                                         const CompileOptions &options);
+
+/// Adds every dialect, extension and translation that Heddle's tools accept.
+void registerEverything(mlir::DialectRegistry &registry);
+
+/// Readies LLVM's code generators; safe to call from any thread.
+void initializeBackends();
+
+/// Runs LLVM's pipeline of the given level, 0 to 3, on `module`.
+void optimize(llvm::Module &module, llvm::TargetMachine &machine,
+              unsigned level);
+
+} // namespace heddle
+
+#endif // HEDDLE_CODEGEN_COMPILE_H

@@ -1,0 +1,27 @@
+#ifndef HEDDLE_CODEGEN_OBJECT_H
+#define HEDDLE_CODEGEN_OBJECT_H
+
+#include "heddle/Codegen/Compile.h"
+
+namespace heddle {
+
+/// A host object that defines the C function `symbol` and nothing else.
+llvm::Expected<std::string> emitObject(CompiledProgram &program,
+                                       llvm::StringRef symbol);
+
+/// The C header that declares that function.
+std::string emitHeader(const Signature &signature, llvm::StringRef symbol,
+                       bool forCpu);
+
+struct Cubin {
+  std::string bytes;
+  /// What `ptxas -v` said.
+  std::string log;
+};
+
+/// Assembles `ptx` with the CUDA toolkit's `ptxas`.
+llvm::Expected<Cubin> assemble(llvm::StringRef ptx, const Target &target);
+
+} // namespace heddle
+
+#endif // HEDDLE_CODEGEN_OBJECT_H

@@ -1,0 +1,29 @@
+// What the `heddle` command does to a whole program.
+
+#ifndef HEDDLE_TRANSFORM_PROGRAM_H
+#define HEDDLE_TRANSFORM_PROGRAM_H
+
+#include "heddle/Target/Target.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace heddle {
+
+/// Moves the transform ops out of `program`, into a module of their own. Null
+/// if there are none.
+mlir::OwningOpRef<mlir::ModuleOp> takeSchedule(mlir::ModuleOp program);
+
+/// Whether `program` looks like the output of `schedule`, not its input.
+bool isAlreadyApplied(mlir::ModuleOp schedule, mlir::ModuleOp program);
+
+/// Turns all tensors into buffers with the default layout. Arguments and
+/// results keep their order, and public tensor arguments become `llvm.noalias`.
+mlir::LogicalResult bufferize(mlir::ModuleOp program);
+
+/// Applies `schedule` or, if that is null, maps with inferred sizes. The result
+/// is bufferized, and its launches hold nothing left to map.
+mlir::LogicalResult mapProgram(mlir::ModuleOp program, mlir::ModuleOp schedule,
+                               const Target &target);
+
+} // namespace heddle
+
+#endif // HEDDLE_TRANSFORM_PROGRAM_H

@@ -1,0 +1,67 @@
+#include "Stages.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+
+using namespace llvm;
+
+void heddle::initializeBackends() {
+  [[maybe_unused]] static const bool initialized = [] {
+    InitializeAllTargetInfos();
+    InitializeAllTargets();
+    InitializeAllTargetMCs();
+    InitializeAllAsmPrinters();
+    return true;
+  }();
+}
+
+std::unique_ptr<TargetMachine>
+heddle::makeMachine(StringRef triple, StringRef chip, StringRef features) {
+  initializeBackends();
+  std::string error;
+  const llvm::Target *target =
+      TargetRegistry::lookupTarget(Triple(triple), error);
+  if (!target)
+    return nullptr;
+  return std::unique_ptr<TargetMachine>(target->createTargetMachine(
+      Triple(triple), chip, features, {}, Reloc::PIC_, std::nullopt,
+      CodeGenOptLevel::Aggressive));
+}
+
+void heddle::optimize(Module &module, TargetMachine &machine, unsigned level) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  const std::array levels = {OptimizationLevel::O0, OptimizationLevel::O1,
+                             OptimizationLevel::O2, OptimizationLevel::O3};
+  builder.buildPerModuleDefaultPipeline(levels[level]).run(module, modules);
+}
+
+std::string heddle::emitCode(Module &module, TargetMachine &machine,
+                             CodeGenFileType type) {
+  SmallString<0> code;
+  raw_svector_ostream stream(code);
+  legacy::PassManager passes;
+  machine.addPassesToEmitFile(passes, stream, nullptr, type);
+  passes.run(module);
+  return std::string(code);
+}
+
+void heddle::redirect(Module &module, StringRef from, StringRef to) {
+  Function *old = module.getFunction(from);
+  if (!old || !old->isDeclaration())
+    return;
+  old->replaceAllUsesWith(
+      module.getOrInsertFunction(to, old->getFunctionType()).getCallee());
+  old->eraseFromParent();
+}

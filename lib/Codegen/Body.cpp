@@ -1,0 +1,101 @@
+#include "Stages.h"
+#include "heddle/Analysis/Access.h"
+#include "heddle/Codegen/RuntimeCalls.h"
+#include "heddle/Runtime/Abi.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+using namespace heddle;
+
+namespace {
+/// Reads and writes the slots that the body is given.
+struct Slots {
+  ImplicitLocOpBuilder &builder;
+  Value base;
+
+  Value at(unsigned slot) {
+    return LLVM::GEPOp::create(builder, base.getType(), builder.getI64Type(), base,
+                               ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(slot)});
+  }
+  Type getStoredType(Type type) {
+    return type.isIntOrIndex()
+               ? builder.getIntegerType(
+                     type.isIndex() ? 64 : type.getIntOrFloatBitWidth())
+               : type;
+  }
+  Value convert(Value value, Type type) {
+    if (value.getType() == type)
+      return value;
+    return UnrealizedConversionCastOp::create(builder, type, value).getResult(0);
+  }
+  Value load(unsigned slot, Type type) {
+    return convert(LLVM::LoadOp::create(builder, getStoredType(type), at(slot)),
+                   type);
+  }
+  void store(unsigned slot, Value value) {
+    LLVM::StoreOp::create(builder, convert(value, getStoredType(value.getType())),
+                          at(slot));
+  }
+};
+} // namespace
+
+static Value readBuffer(Slots &slots, func::FuncOp entry, unsigned index,
+                        const Parameter &parameter) {
+  ImplicitLocOpBuilder &builder = slots.builder;
+  MemRefType type = parameter.buffer;
+  Value first = slots.load(parameter.slot, slots.base.getType());
+  BufferParts parts{type, first, buildInt(builder, 0), {}, {}};
+  for (int64_t dim = 0; dim < type.getRank(); ++dim) {
+    parts.sizes.push_back(
+        slots.load(parameter.getSizeSlot(dim), builder.getI64Type()));
+    parts.strides.push_back(
+        slots.load(parameter.getStrideSlot(dim), builder.getI64Type()));
+  }
+  int64_t alignment = getElementBytes(type.getElementType());
+  if (int64_t offset = type.getStridesAndOffset().second; offset > 0)
+    parts.base = LLVM::GEPOp::create(builder, first.getType(), builder.getI8Type(),
+                                     first, buildInt(builder, -offset * alignment));
+  else if (auto promised = entry.getArgAttrOfType<IntegerAttr>(index, "llvm.align"))
+    alignment = std::max(alignment, promised.getInt());
+  int64_t flags =
+      (entry.getArgAttr(index, "llvm.noalias") ? runtime::NoAlias : 0) |
+      (mayBeWritten(entry.getArgument(index)) ? runtime::Written : 0);
+  callRuntime(builder, "heddleBindArgument", nullptr,
+              {buildInt(builder, index), first, parts.getSpan(builder),
+               buildInt(builder, alignment), buildInt(builder, flags)});
+  return parts.join(builder);
+}
+
+static void writeBuffer(Slots &slots, Value buffer, const Parameter &parameter) {
+  ImplicitLocOpBuilder &builder = slots.builder;
+  BufferParts parts = BufferParts::split(builder, buffer);
+  Value first = parts.getAddress(builder);
+  slots.store(parameter.slot, first);
+  for (auto [dim, size, stride] : llvm::enumerate(parts.sizes, parts.strides)) {
+    slots.store(parameter.getSizeSlot(dim), size);
+    slots.store(parameter.getStrideSlot(dim), stride);
+  }
+  slots.store(parameter.getAllocationSlot(),
+              callRuntime(builder, "heddleReturnBuffer", first.getType(), first));
+}
+
+void heddle::addBody(func::FuncOp entry, const Signature &signature) {
+  ImplicitLocOpBuilder builder(entry.getLoc(), entry);
+  auto body = func::FuncOp::create(
+      builder, kBodySymbol,
+      builder.getFunctionType(builder.getType<LLVM::LLVMPointerType>(), {}));
+  builder.setInsertionPointToStart(body.addEntryBlock());
+  Slots slots{builder, body.getArgument(0)};
+  SmallVector<Value> arguments;
+  for (auto [index, parameter] : llvm::enumerate(signature.arguments))
+    arguments.push_back(parameter.buffer
+                            ? readBuffer(slots, entry, index, parameter)
+                            : slots.load(parameter.slot, parameter.element));
+  auto call = func::CallOp::create(builder, entry, arguments);
+  for (auto [result, parameter] : llvm::zip(call.getResults(), signature.results))
+    if (parameter.buffer)
+      writeBuffer(slots, result, parameter);
+    else
+      slots.store(parameter.slot, result);
+  func::ReturnOp::create(builder);
+}

@@ -1,0 +1,154 @@
+// Retargets LLVM IR for NVPTX to the CPU device.
+
+#include "Stages.h"
+#include "heddle/Runtime/Abi.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/Support/NVPTXAddrSpace.h"
+
+using namespace llvm;
+using namespace heddle;
+
+/// A runtime function whose result is fixed for the life of a thread.
+static FunctionCallee declareConstant(Module &module, StringRef name,
+                                      FunctionType *type) {
+  FunctionCallee callee = module.getOrInsertFunction(name, type);
+  auto *function = cast<Function>(callee.getCallee());
+  function->setDoesNotAccessMemory();
+  function->setDoesNotThrow();
+  function->setWillReturn();
+  return callee;
+}
+
+static std::optional<int> findRegister(StringRef name) {
+  if (!name.consume_front("llvm.nvvm.read.ptx.sreg."))
+    return std::nullopt;
+  if (name == "laneid")
+    return runtime::LaneId;
+  auto [base, axis] = name.split('.');
+  std::optional<int> first = StringSwitch<std::optional<int>>(base)
+                                 .Case("tid", runtime::ThreadId)
+                                 .Case("ntid", runtime::BlockSize)
+                                 .Case("ctaid", runtime::BlockId)
+                                 .Case("nctaid", runtime::GridSize)
+                                 .Default(std::nullopt);
+  return first ? std::optional(*first + (axis.front() - 'x')) : std::nullopt;
+}
+
+/// What computes the libdevice function `name`, if the C library does not.
+static Value *expandMath(IRBuilder<> &builder, StringRef name, CallInst &call) {
+  Value *x = call.getArgOperand(0);
+  auto classify = [&](FPClassTest test) {
+    return builder.CreateZExt(builder.createIsFPClass(x, test), call.getType());
+  };
+  if (name.starts_with("rsqrt"))
+    return builder.CreateFDiv(ConstantFP::get(x->getType(), 1),
+                              builder.CreateUnaryIntrinsic(Intrinsic::sqrt, x));
+  if (name.starts_with("powi"))
+    return builder.CreateBinaryIntrinsic(
+        Intrinsic::pow, x,
+        builder.CreateSIToFP(call.getArgOperand(1), x->getType()));
+  if (name == "fdividef")
+    return builder.CreateFDiv(x, call.getArgOperand(1));
+  if (name.starts_with("isnan"))
+    return classify(fcNan);
+  if (name.starts_with("isinf"))
+    return classify(fcInf);
+  return name.contains("finite") ? classify(fcFinite) : nullptr;
+}
+
+static void replaceCalls(Function &callee,
+                         function_ref<Value *(IRBuilder<> &, CallInst &)> build) {
+  for (User *user : make_early_inc_range(callee.users())) {
+    auto *call = cast<CallInst>(user);
+    IRBuilder<> builder(call);
+    if (Value *result = build(builder, *call)) {
+      call->replaceAllUsesWith(result);
+      call->eraseFromParent();
+    }
+  }
+}
+
+/// Moves the workgroup variables that `kernel` uses into the block's memory,
+/// with the dynamic part last.
+static void placeWorkgroup(Function &kernel, int64_t staticBytes) {
+  Module &module = *kernel.getParent();
+  IRBuilder<> builder(&*kernel.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+  for (auto [global, offset] : layOutShared(kernel).variables) {
+    Value *base = builder.CreateCall(
+        declareConstant(module, "heddleCpuWorkgroup",
+                        FunctionType::get(builder.getPtrTy(), false)));
+    Value *address = builder.CreateAddrSpaceCast(
+        builder.CreateConstGEP1_64(builder.getInt8Ty(), base,
+                                   global->isDeclaration() ? staticBytes : offset),
+        global->getType());
+    global->replaceUsesWithIf(address, [&](Use &use) {
+      auto *user = dyn_cast<Instruction>(use.getUser());
+      return user && user->getFunction() == &kernel;
+    });
+  }
+}
+
+mlir::LogicalResult heddle::finishForCpu(Module &kernels, mlir::Location loc,
+                                         ArrayRef<KernelInfo> infos) {
+  Type *word = Type::getInt32Ty(kernels.getContext());
+  FunctionCallee read = declareConstant(kernels, "heddleCpuRead",
+                                        FunctionType::get(word, word, false));
+  redirect(kernels, "malloc", "heddleCpuAllocate");
+  redirect(kernels, "free", "heddleCpuFree");
+  for (Function &function : make_early_inc_range(kernels)) {
+    StringRef name = function.getName();
+    if (std::optional<int> which = findRegister(name)) {
+      replaceCalls(function, [&](IRBuilder<> &builder, CallInst &) {
+        return builder.CreateCall(read, builder.getInt32(*which));
+      });
+    } else if (name.starts_with("llvm.nvvm.")) {
+      return mlir::emitError(loc) << "the CPU device cannot run '" << name
+                                  << "'; run this program on a GPU";
+    } else if (name.consume_front("__nv_")) {
+      name.consume_front("fast_");
+      replaceCalls(function, [&](IRBuilder<> &builder, CallInst &call) {
+        return expandMath(builder, name, call);
+      });
+      redirect(kernels, function.getName(), name.str());
+    } else {
+      function.setCallingConv(CallingConv::C);
+    }
+  }
+
+  for (const KernelInfo &info : infos) {
+    Function &kernel = *kernels.getFunction(info.name);
+    placeWorkgroup(kernel, info.staticWorkgroupBytes);
+    if (any_of(instructions(kernel), [](Instruction &instruction) {
+          auto *alloca = dyn_cast<AllocaInst>(&instruction);
+          return alloca && !isa<Constant>(alloca->getArraySize());
+        }))
+      return mlir::emitError(info.loc)
+             << "the CPU device cannot run a kernel with a memref.alloca of "
+                "dynamic size; give it a static size";
+    makeResumable(kernel);
+  }
+
+  // Only a kernel's own body can suspend, or see its workgroup memory.
+  auto isStray = [&](const User *user) {
+    const auto *instruction = dyn_cast<Instruction>(user);
+    return instruction && !instruction->getFunction()->isPresplitCoroutine();
+  };
+  Function *wait = kernels.getFunction("heddleCpuWait");
+  bool strays = wait && any_of(wait->users(), isStray);
+  for (GlobalVariable &global : make_early_inc_range(kernels.globals())) {
+    global.removeDeadConstantUsers();
+    if (global.getAddressSpace() != NVPTXAS::ADDRESS_SPACE_SHARED)
+      continue;
+    strays |= !global.use_empty();
+    if (global.use_empty())
+      global.eraseFromParent();
+  }
+  if (strays)
+    return mlir::emitError(loc)
+           << "the CPU device cannot run a barrier, a shuffle or a workgroup "
+              "global in a function that cannot be inlined; move it to the "
+              "kernel";
+  return mlir::success();
+}

@@ -1,0 +1,131 @@
+#include "Stages.h"
+#include "heddle/Codegen/RuntimeCalls.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace heddle;
+
+bool heddle::isOnDevice(Operation *op) {
+  return op->getParentOfType<gpu::LaunchOp>() ||
+         op->getParentOfType<gpu::GPUModuleOp>();
+}
+
+bool heddle::mayBeWritten(Value buffer) {
+  return llvm::any_of(buffer.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto launch = dyn_cast<gpu::LaunchFuncOp>(user)) {
+      auto kernel = SymbolTable::lookupNearestSymbolFrom<gpu::GPUFuncOp>(
+          launch, launch.getKernel());
+      return !kernel ||
+             mayBeWritten(kernel.getArgument(
+                 use.getOperandNumber() -
+                 launch.getKernelOperands().getBeginOperandIndex()));
+    }
+    if (isa<func::ReturnOp>(user))
+      return false;
+    auto effects = dyn_cast<MemoryEffectOpInterface>(user);
+    if (!effects || user->hasTrait<OpTrait::IsTerminator>() ||
+        isa<memref::ExtractAlignedPointerAsIndexOp, UnrealizedConversionCastOp>(user) ||
+        effects.hasEffect<MemoryEffects::Write>())
+      return true;
+    return llvm::any_of(user->getResults(), [](Value result) {
+      return isa<BaseMemRefType>(result.getType()) && mayBeWritten(result);
+    });
+  });
+}
+
+/// Running everything in order on one stream honours every token.
+static void dropTokens(IRRewriter &rewriter, ModuleOp module) {
+  module.walk([&](gpu::AsyncOpInterface op) {
+    if (Value token = op.getAsyncToken(); token && !token.use_empty()) {
+      rewriter.setInsertionPoint(op);
+      Value nothing = LLVM::ZeroOp::create(
+          rewriter, op.getLoc(), rewriter.getType<LLVM::LLVMPointerType>());
+      token.replaceAllUsesWith(
+          UnrealizedConversionCastOp::create(rewriter, op.getLoc(),
+                                             token.getType(), nothing)
+              .getResult(0));
+    }
+  });
+}
+
+static void lowerGpuOp(IRRewriter &rewriter, Operation *op) {
+  Location loc = op->getLoc();
+  rewriter.setInsertionPoint(op);
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](gpu::AllocOp alloc) {
+        alloc.getMemref().replaceAllUsesWith(memref::AllocOp::create(
+            rewriter, loc, alloc.getType(), alloc.getDynamicSizes(),
+            alloc.getSymbolOperands()));
+      })
+      .Case([&](gpu::DeallocOp dealloc) {
+        memref::DeallocOp::create(rewriter, loc, dealloc.getMemref());
+      })
+      .Case([&](gpu::MemcpyOp copy) {
+        memref::CopyOp::create(rewriter, loc, copy.getSrc(), copy.getDst());
+      })
+      .Case([&](gpu::MemsetOp set) {
+        linalg::FillOp::create(rewriter, loc, set.getValue(), set.getDst());
+      });
+  rewriter.eraseOp(op);
+}
+
+/// Outlining would give each kernel a copy of its own of a global.
+static void hoistGlobal(memref::GetGlobalOp global) {
+  auto launch = global->getParentOfType<gpu::LaunchOp>();
+  if (launch && !global.getType().getMemorySpace())
+    global->moveBefore(launch);
+}
+
+/// A stack buffer that a kernel or a copy may see must be on the device.
+static void promoteAlloca(IRRewriter &rewriter, memref::AllocaOp alloca) {
+  if (llvm::all_of(alloca->getUsers(), [](Operation *user) {
+        return isa<memref::LoadOp, memref::StoreOp>(user) && !isOnDevice(user);
+      }))
+    return;
+  rewriter.setInsertionPoint(alloca);
+  rewriter.replaceOpWithNewOp<memref::AllocOp>(
+      alloca, alloca.getType(), alloca.getDynamicSizes(),
+      alloca.getSymbolOperands());
+}
+
+static void copyOnDevice(memref::CopyOp copy) {
+  if (!llvm::all_of(copy->getOperandTypes(), [](Type type) {
+        auto buffer = dyn_cast<MemRefType>(type);
+        return buffer && buffer.getLayout().isIdentity();
+      }))
+    return;
+  ImplicitLocOpBuilder builder(copy.getLoc(), copy);
+  BufferParts from = BufferParts::split(builder, copy.getSource());
+  BufferParts to = BufferParts::split(builder, copy.getTarget());
+  callRuntime(builder, "heddleCopyBuffer", nullptr,
+              {to.getAddress(builder), from.getAddress(builder),
+               from.getSpan(builder)});
+  copy.erase();
+}
+
+void heddle::lowerHostMemory(ModuleOp module) {
+  module.getContext()->loadDialect<linalg::LinalgDialect>();
+  IRRewriter rewriter(module.getContext());
+  dropTokens(rewriter, module);
+  module.walk([&](Operation *op) {
+    if (auto global = dyn_cast<memref::GetGlobalOp>(op))
+      hoistGlobal(global);
+    else if (isa<gpu::AllocOp, gpu::DeallocOp, gpu::MemcpyOp, gpu::MemsetOp,
+                 gpu::WaitOp, gpu::HostRegisterOp, gpu::HostUnregisterOp>(op))
+      lowerGpuOp(rewriter, op);
+  });
+  module.walk([&](memref::AllocaOp alloca) {
+    if (!isOnDevice(alloca))
+      promoteAlloca(rewriter, alloca);
+  });
+}
+
+void heddle::lowerHostCopies(ModuleOp module) {
+  module.walk([&](memref::CopyOp copy) {
+    if (!isOnDevice(copy))
+      copyOnDevice(copy);
+  });
+}

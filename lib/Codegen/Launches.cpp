@@ -1,0 +1,271 @@
+#include "Stages.h"
+#include "heddle/Analysis/Effects.h"
+#include "heddle/Codegen/RuntimeCalls.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace heddle;
+
+/// The parts of a buffer that its type leaves open, in parameter order.
+static SmallVector<Value *> getOpenParts(BufferParts &parts) {
+  auto [strides, offset] = parts.type.getStridesAndOffset();
+  SmallVector<Value *> open = {&parts.base};
+  if (ShapedType::isDynamic(offset))
+    open.push_back(&parts.offset);
+  for (auto [dim, size] : llvm::enumerate(parts.type.getShape())) {
+    if (ShapedType::isDynamic(size))
+      open.push_back(&parts.sizes[dim]);
+    if (ShapedType::isDynamic(strides[dim]))
+      open.push_back(&parts.strides[dim]);
+  }
+  return open;
+}
+
+namespace {
+/// What the host knows of a buffer's base pointer.
+struct Origin {
+  /// The argument or allocation that it is a view of, or null.
+  Value root;
+  bool isDistinct = false;
+  int64_t alignment = 1;
+};
+} // namespace
+
+static Origin findOrigin(Value buffer, const Target &target) {
+  bool keepsBase = true;
+  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>()) {
+    keepsBase &= !isa<memref::ViewOp>(view);
+    buffer = view.getViewSource();
+  }
+  Origin origin;
+  auto argument = dyn_cast<BlockArgument>(buffer);
+  auto function = argument && argument.getOwner()->isEntryBlock()
+                      ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
+                      : nullptr;
+  if (buffer.getDefiningOp<memref::AllocOp>()) {
+    origin = {buffer, true, target.vectorBytes};
+  } else if (function) {
+    unsigned index = argument.getArgNumber();
+    auto alignment = function.getArgAttrOfType<IntegerAttr>(index, "llvm.align");
+    origin = {buffer, function.getArgAttr(index, "llvm.noalias") != nullptr,
+              alignment ? alignment.getInt() : 1};
+  }
+  if (!keepsBase)
+    origin.alignment = 1;
+  return origin;
+}
+
+/// The attributes that hold for the pointer of operand `index` in all launches.
+static NamedAttrList describePointer(gpu::GPUFuncOp kernel, unsigned index,
+                                     ArrayRef<gpu::LaunchFuncOp> launches,
+                                     const Target &target) {
+  // Across a barrier, another thread's write would look like an alias.
+  bool isDistinct =
+      !mayBeWritten(kernel.getArgument(index)) ||
+      !kernel
+           .walk([](Operation *op) {
+             return isBarrier(op) || isa<gpu::AllReduceOp, CallOpInterface>(op)
+                        ? WalkResult::interrupt()
+                        : WalkResult::advance();
+           })
+           .wasInterrupted();
+  int64_t alignment = target.vectorBytes;
+  for (gpu::LaunchFuncOp launch : launches) {
+    Origin own = findOrigin(launch.getKernelOperand(index), target);
+    alignment = std::min(alignment, own.alignment);
+    for (auto [other, operand] : llvm::enumerate(launch.getKernelOperands())) {
+      if (other == index || !isa<BaseMemRefType>(operand.getType()))
+        continue;
+      Origin rival = findOrigin(operand, target);
+      isDistinct &= own.root && rival.root && own.root != rival.root &&
+                    (own.isDistinct || rival.isDistinct);
+    }
+  }
+  Builder builder(kernel);
+  NamedAttrList attributes;
+  if (isDistinct)
+    attributes.set("llvm.noalias", builder.getUnitAttr());
+  if (alignment > 1)
+    attributes.set("llvm.align", builder.getI64IntegerAttr(alignment));
+  return attributes;
+}
+
+/// Replaces each buffer parameter by a bare pointer and its open parts.
+static void flattenParameters(gpu::GPUFuncOp kernel,
+                              ArrayRef<gpu::LaunchFuncOp> launches,
+                              const Target &target) {
+  SmallVector<NamedAttrList> pointers;
+  for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes()))
+    pointers.push_back(isa<MemRefType>(type)
+                           ? describePointer(kernel, index, launches, target)
+                           : NamedAttrList());
+  Block &body = kernel.front();
+  auto builder = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &body);
+  SmallVector<Type> types;
+  SmallVector<DictionaryAttr> attributes;
+  for (NamedAttrList &pointer : pointers) {
+    BlockArgument old = body.getArgument(types.size());
+    auto add = [&](Type type) {
+      types.push_back(type);
+      attributes.push_back(
+          std::exchange(pointer, {}).getDictionary(kernel.getContext()));
+      return body.insertArgument(types.size() - 1, type, old.getLoc());
+    };
+    if (auto type = dyn_cast<MemRefType>(old.getType())) {
+      SmallVector<Value> unset(type.getRank());
+      BufferParts parts{type, {}, {}, unset, unset};
+      for (Value *part : getOpenParts(parts))
+        *part = add(part == &parts.base
+                        ? Type(builder.getType<LLVM::LLVMPointerType>())
+                        : builder.getI64Type());
+      old.replaceAllUsesWith(parts.join(builder));
+    } else {
+      old.replaceAllUsesWith(add(old.getType()));
+    }
+    body.eraseArgument(old.getArgNumber());
+  }
+  kernel.setFunctionType(builder.getFunctionType(types, {}));
+  kernel.setAllArgAttrs(attributes);
+}
+
+/// Refuses `size` if it cannot be launched: now if it is constant, else later.
+static LogicalResult checkSize(ImplicitLocOpBuilder &builder, Value size,
+                               int64_t limit, StringRef what) {
+  std::string message =
+      llvm::formatv("{0} of a launch must be from 1 to {1}", what, limit);
+  if (std::optional<int64_t> constant = getConstantIntValue(size)) {
+    if (*constant >= 1 && *constant <= limit)
+      return success();
+    return emitError(builder.getLoc()) << message << ", not " << *constant;
+  }
+  Value below = arith::SubIOp::create(builder, size, buildInt(builder, 1));
+  cf::AssertOp::create(builder,
+                       arith::CmpIOp::create(builder, arith::CmpIPredicate::ult,
+                                             below, buildInt(builder, limit)),
+                       message);
+  return success();
+}
+
+/// Stores `values` as one struct, on the stack of the function being built.
+static Value storeStruct(ImplicitLocOpBuilder &builder, ValueRange values) {
+  auto type = LLVM::LLVMStructType::getLiteral(
+      builder.getContext(), llvm::to_vector(values.getTypes()));
+  Type pointer = builder.getType<LLVM::LLVMPointerType>();
+  Value memory;
+  {
+    // In a loop, the stack would grow with each launch.
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(
+        &builder.getBlock()->getParent()->getParentOfType<func::FuncOp>().front());
+    memory = LLVM::AllocaOp::create(builder, pointer, type, buildInt(builder, 1));
+  }
+  for (auto [index, value] : llvm::enumerate(values))
+    LLVM::StoreOp::create(
+        builder, value,
+        LLVM::GEPOp::create(builder, pointer, type, memory,
+                            ArrayRef<LLVM::GEPArg>{0, static_cast<int32_t>(index)}));
+  return memory;
+}
+
+static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
+                                 const Target &target) {
+  ImplicitLocOpBuilder builder(launch.getLoc(), launch);
+  if (launch.hasClusterSize())
+    return emitError(launch.getLoc())
+           << "launches with clusters are not supported; drop the cluster size";
+  auto toWord = [&](Value value) -> Value {
+    if (value.getType().isIndex())
+      return builder.createOrFold<arith::IndexCastOp>(builder.getI64Type(), value);
+    return value.getType().isInteger(64)
+               ? value
+               : builder.createOrFold<arith::ExtSIOp>(builder.getI64Type(), value);
+  };
+  SmallVector<Value> sizes;
+  for (auto [dims, limits, what] :
+       {std::tuple(launch.getGridSizeOperandValues(), target.maxGrid, "grid"),
+        std::tuple(launch.getBlockSizeOperandValues(), target.maxBlock, "block")})
+    for (auto [axis, size, limit] :
+         llvm::zip(StringRef("xyz"), std::array{dims.x, dims.y, dims.z}, limits))
+      if (failed(checkSize(builder, sizes.emplace_back(toWord(size)), limit,
+                           llvm::formatv("the {0} size along {1}", what, axis).str())))
+        return failure();
+  Value threads = builder.createOrFold<arith::MulIOp>(
+      builder.createOrFold<arith::MulIOp>(sizes[3], sizes[4]), sizes[5]);
+  Value bytes = launch.getDynamicSharedMemorySize();
+  sizes.push_back(bytes ? toWord(bytes) : buildInt(builder, 0));
+  if (failed(checkSize(builder, threads, target.maxThreads,
+                       "the number of threads in a block")) ||
+      failed(checkSize(builder,
+                       builder.createOrFold<arith::SelectOp>(
+                           builder.createOrFold<arith::CmpIOp>(
+                               arith::CmpIPredicate::eq, sizes.back(),
+                               buildInt(builder, 0)),
+                           buildInt(builder, 1), sizes.back()),
+                       target.maxWorkgroupBytes, "any dynamic shared memory")))
+    return failure();
+
+  LLVMTypeConverter converter(builder.getContext());
+  SmallVector<Value> parameters;
+  for (Value operand : launch.getKernelOperands()) {
+    if (isa<MemRefType>(operand.getType())) {
+      BufferParts parts = BufferParts::split(builder, operand);
+      for (Value *part : getOpenParts(parts))
+        parameters.push_back(storeStruct(builder, *part));
+      continue;
+    }
+    Type type = converter.convertType(operand.getType());
+    if (!type || isa<BaseMemRefType>(operand.getType()))
+      return emitError(launch.getLoc())
+             << "a kernel cannot take a value of type " << operand.getType()
+             << "; pass ranked buffers and scalars";
+    parameters.push_back(storeStruct(
+        builder,
+        UnrealizedConversionCastOp::create(builder, type, operand).getResult(0)));
+  }
+  callRuntime(builder, "heddleLaunch", nullptr,
+              {buildInt(builder, kernel), storeStruct(builder, sizes),
+               storeStruct(builder, parameters)});
+  launch.erase();
+  return success();
+}
+
+LogicalResult heddle::lowerLaunches(ModuleOp module,
+                                    const CompileOptions &options,
+                                    std::vector<KernelInfo> &kernels) {
+  module.getContext()->loadDialect<cf::ControlFlowDialect>();
+  SymbolTableCollection symbols;
+  llvm::MapVector<gpu::GPUFuncOp, SmallVector<gpu::LaunchFuncOp>> launches;
+  WalkResult result = module.walk([&](gpu::LaunchFuncOp launch) -> WalkResult {
+    auto kernel = symbols.lookupNearestSymbolFrom<gpu::GPUFuncOp>(
+        launch, launch.getKernel());
+    if (!kernel)
+      return emitError(launch.getLoc())
+             << "this kernel is not a gpu.func; give the program as it was "
+                "before its kernels were lowered";
+    launches[kernel].push_back(launch);
+    return success();
+  });
+  if (result.wasInterrupted())
+    return failure();
+
+  for (auto &[kernel, uses] : launches)
+    flattenParameters(kernel, uses, *options.target);
+  for (auto &[kernel, uses] : launches) {
+    // All kernels go in one module, and PTX allows few characters in a name.
+    std::string name = kernel.getName().str();
+    std::replace_if(name.begin(), name.end(), [](char c) { return !llvm::isAlnum(c); }, '_');
+    name = llvm::formatv("{0}{1}_{2}", llvm::isAlpha(name.front()) ? "" : "k",
+                         name, kernels.size());
+    kernel.setName(name);
+    for (gpu::LaunchFuncOp launch : uses)
+      if (failed(lowerLaunch(launch, kernels.size(), *options.target)))
+        return failure();
+    kernels.push_back({name, kernel.getLoc()});
+  }
+  return success();
+}

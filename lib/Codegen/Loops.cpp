@@ -1,0 +1,96 @@
+#include "Stages.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace mlir;
+using namespace heddle;
+
+static void lowerCopy(memref::CopyOp copy) {
+  auto type = dyn_cast<MemRefType>(copy.getSource().getType());
+  if (!type || !isa<MemRefType>(copy.getTarget().getType()))
+    return;
+  ImplicitLocOpBuilder builder(copy.getLoc(), copy);
+  SmallVector<Value> sizes;
+  for (int64_t dim = 0; dim < type.getRank(); ++dim)
+    sizes.push_back(builder.createOrFold<memref::DimOp>(copy.getSource(), dim));
+  SmallVector<Value> zeros(sizes.size(),
+                           arith::ConstantIndexOp::create(builder, 0));
+  SmallVector<Value> ones(sizes.size(),
+                          arith::ConstantIndexOp::create(builder, 1));
+  scf::buildLoopNest(builder, copy.getLoc(), zeros, sizes, ones,
+                     [&](OpBuilder &body, Location loc, ValueRange indices) {
+                       Value value = memref::LoadOp::create(
+                           body, loc, copy.getSource(), indices);
+                       memref::StoreOp::create(body, loc, value,
+                                               copy.getTarget(), indices);
+                     });
+  copy.erase();
+}
+
+/// Applies the patterns that `populate` adds; not converging is no error.
+static void rewrite(ModuleOp module,
+                    function_ref<void(RewritePatternSet &)> populate) {
+  RewritePatternSet patterns(module.getContext());
+  populate(patterns);
+  (void)applyPatternsGreedily(module, std::move(patterns));
+}
+
+static LogicalResult lowerVectors(ModuleOp module) {
+  using namespace mlir::vector;
+  rewrite(module, [](RewritePatternSet &patterns) {
+    populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
+    populateVectorMultiReductionLoweringPatterns(
+        patterns, VectorMultiReductionLowering::InnerParallel);
+    populateVectorTransferPermutationMapLoweringPatterns(patterns);
+  });
+  if (failed(runPasses(module, "convert-vector-to-scf{full-unroll}")))
+    return failure();
+  rewrite(module, [](RewritePatternSet &patterns) {
+    populateVectorToVectorCanonicalizationPatterns(patterns);
+    populateVectorBitCastLoweringPatterns(patterns);
+    populateVectorBroadcastLoweringPatterns(patterns);
+    populateVectorContractLoweringPatterns(patterns,
+                                           VectorContractLowering::OuterProduct);
+    populateVectorGatherLoweringPatterns(patterns);
+    populateVectorInsertExtractStridedSliceTransforms(patterns);
+    populateVectorInterleaveLoweringPatterns(patterns);
+    populateVectorMaskMaterializationPatterns(
+        patterns, /*force32BitVectorIndices=*/false);
+    populateVectorMaskOpLoweringPatterns(patterns);
+    populateVectorRankReducingFMAPattern(patterns);
+    populateVectorScanLoweringPatterns(patterns);
+    populateVectorShapeCastLoweringPatterns(patterns);
+    populateVectorStepLoweringPatterns(patterns);
+    populateVectorTransferLoweringPatterns(patterns, /*maxTransferRank=*/1);
+    populateVectorTransposeLoweringPatterns(patterns,
+                                            VectorTransposeLowering::EltWise);
+    populateVectorFromElementsUnrollPatterns(patterns);
+    populateVectorToElementsUnrollPatterns(patterns);
+  });
+  return success();
+}
+
+LogicalResult heddle::lowerToLoops(ModuleOp module) {
+  // Setting up passes costs more than running them on most programs.
+  llvm::SmallDenseSet<StringRef> dialects;
+  bool hasIntegerPower = false;
+  module.walk([&](Operation *op) {
+    dialects.insert(op->getName().getDialectNamespace());
+    hasIntegerPower |= isa<math::IPowIOp>(op);
+    if (auto copy = dyn_cast<memref::CopyOp>(op))
+      lowerCopy(copy);
+  });
+  auto runIf = [&](bool needed, StringRef pipeline) {
+    return !needed || succeeded(runPasses(module, pipeline));
+  };
+  return success(
+      runIf(dialects.contains("linalg"), "convert-linalg-to-loops") &&
+      runIf(dialects.contains("complex"), "convert-complex-to-standard") &&
+      runIf(hasIntegerPower, "convert-math-to-funcs") &&
+      (!dialects.contains("vector") || succeeded(lowerVectors(module))) &&
+      runIf(true, "affine-expand-index-ops,lower-affine,canonicalize"));
+}

@@ -1,0 +1,54 @@
+#include "Ordering.h"
+
+using namespace heddle;
+
+void ThreadOrder::beginLaunch(const Dim3 &newGrid, const Dim3 &newBlock) {
+  grid = newGrid;
+  block = newBlock;
+  launchTime = ++now;
+  warpTimes.assign(llvm::divideCeil(volume(block), warpSize), 0);
+  laneTimes.clear();
+  blockTimes.clear();
+}
+
+void ThreadOrder::endLaunch() {
+  launchTime = kNever;
+  thread = 0;
+  ++now;
+}
+
+void ThreadOrder::beginBlock() {
+  blockTime = barrierTime = ++now;
+  blockTimes.push_back(now);
+}
+
+void ThreadOrder::passWarpSync(int32_t firstThread, uint64_t lanes) {
+  ++now;
+  int64_t present = std::min<int64_t>(warpSize, volume(block) - firstThread);
+  if (llvm::popcount(lanes) == present) {
+    warpTimes[firstThread / warpSize] = now;
+    return;
+  }
+  laneTimes.resize(warpTimes.size() * warpSize * warpSize);
+  auto at = [&](int32_t lane, int32_t other) -> uint64_t & {
+    return laneTimes[(firstThread + lane) * warpSize + other];
+  };
+  auto members = llvm::to_vector(llvm::make_filter_range(
+      llvm::seq(warpSize), [&](int32_t lane) { return lanes >> lane & 1; }));
+  for (int32_t other = 0; other < warpSize; ++other) {
+    uint64_t known = lanes >> other & 1 ? now : 0;
+    for (int32_t lane : members)
+      known = std::max(known, at(lane, other));
+    for (int32_t lane : members)
+      at(lane, other) = known;
+  }
+}
+
+static Dim3 split(int64_t number, const Dim3 &size) {
+  return {number % size[0], number / size[0] % size[1], number / size[0] / size[1]};
+}
+
+ThreadName ThreadOrder::identify(Record record) const {
+  auto next = llvm::upper_bound(blockTimes, record.getTime());
+  return {split(next - blockTimes.begin() - 1, grid), split(record.getThread(), block)};
+}

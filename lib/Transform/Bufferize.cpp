@@ -1,0 +1,68 @@
+#include "Preparation.h"
+#include "heddle/Transform/Program.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace heddle;
+
+void heddle::markTensorArguments(ModuleOp program) {
+  for (auto function : program.getOps<func::FuncOp>()) {
+    // Within the module, a caller may pass one tensor twice.
+    if (!function.isPublic() || function.isExternal() ||
+        llvm::none_of(function.getArgumentTypes(), llvm::IsaPred<TensorType>) ||
+        !function.symbolKnownUseEmpty(program))
+      continue;
+    for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+      if (isa<TensorType>(type))
+        function.setArgAttr(index, "llvm.noalias",
+                            UnitAttr::get(program.getContext()));
+  }
+}
+
+void heddle::decomposeAggregates(ModuleOp program) {
+  IRRewriter rewriter(program.getContext());
+  program.walk([&](linalg::AggregatedOpInterface op) {
+    if (op->getNumResults() == 0)
+      return;
+    rewriter.setInsertionPoint(op);
+    if (std::optional<SmallVector<Value>> parts = op.decomposeOperation(rewriter))
+      rewriter.replaceOp(op, *parts);
+  });
+}
+
+static bool hasTensors(ModuleOp program) {
+  auto anyTensor = [](TypeRange types) {
+    return llvm::any_of(types, llvm::IsaPred<TensorType>);
+  };
+  return program
+      .walk([&](Block *block) {
+        bool found = anyTensor(block->getArgumentTypes()) ||
+                     llvm::any_of(*block, [&](Operation &op) {
+                       return anyTensor(op.getResultTypes());
+                     });
+        return found ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+LogicalResult heddle::bufferize(ModuleOp program) {
+  if (!hasTensors(program))
+    return success();
+  markTensorArguments(program);
+  decomposeAggregates(program);
+  bufferization::OneShotBufferizePassOptions options;
+  options.bufferizeFunctionBoundaries = true;
+  options.allowReturnAllocsFromLoops = true;
+  options.functionBoundaryTypeConversion =
+      bufferization::LayoutMapOption::IdentityLayoutMap;
+  PassManager passes(program.getContext());
+  passes.addPass(bufferization::createOneShotBufferizePass(options));
+  // Together these erase the copies of a tile onto itself.
+  passes.addPass(createCSEPass());
+  passes.addPass(createCanonicalizerPass());
+  return passes.run(program);
+}

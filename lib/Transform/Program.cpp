@@ -1,0 +1,170 @@
+#include "heddle/Transform/Program.h"
+
+#include "Preparation.h"
+#include "heddle/Transform/Kernels.h"
+#include "heddle/Transform/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Transform/IR/TransformOps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Transforms/Inliner.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+using namespace mlir;
+using namespace heddle;
+using transform::TransformDialect;
+
+OwningOpRef<ModuleOp> heddle::takeSchedule(ModuleOp program) {
+  OwningOpRef<ModuleOp> schedule = ModuleOp::create(program.getLoc());
+  StringRef mark = TransformDialect::kWithNamedSequenceAttrName;
+  (*schedule)->setAttr(mark, UnitAttr::get(program.getContext()));
+  program.walk([&](ModuleOp module) {
+    for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+      if (isa_and_present<TransformDialect>(op.getDialect()))
+        op.moveBefore(schedule->getBody(), schedule->getBody()->end());
+    module->removeAttr(mark);
+    if (module != program && module.getBody()->empty())
+      module.erase();
+  });
+  return schedule->getBody()->empty() ? nullptr : std::move(schedule);
+}
+
+bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program) {
+  bool hasLaunch = false, readsIds = false, makesLoops = false;
+  program.walk([&](Operation *op) {
+    hasLaunch |= isa<gpu::LaunchOp, gpu::LaunchFuncOp>(op);
+    readsIds |= isa<gpu::ThreadIdOp, gpu::BlockIdOp>(op);
+  });
+  schedule.walk([&](Operation *op) {
+    StringRef name = op->getName().getStringRef();
+    makesLoops |= name.contains("using_forall") || name.contains("map_copy");
+  });
+  return hasLaunch && !holdsMappedLoop(program) && (readsIds || !makesLoops);
+}
+
+/// Whether mapping must see the body of `function`, or of one that it calls.
+static bool mustBeInlined(func::FuncOp function, DenseSet<Operation *> &seen) {
+  return function && seen.insert(function).second &&
+         function
+             .walk([&](Operation *op) {
+               auto call = dyn_cast<func::CallOp>(op);
+               bool found =
+                   isMappedLoop(op) || isa<memref::AllocOp>(op) ||
+                   isa_and_present<gpu::GPUDialect>(op->getDialect()) ||
+                   (call && mustBeInlined(
+                                SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
+                                    call, call.getCalleeAttr()),
+                                seen));
+               return found ? WalkResult::interrupt() : WalkResult::advance();
+             })
+             .wasInterrupted();
+}
+
+/// Inlines the calls in kernels that mapping would otherwise refuse.
+static void inlineIntoKernels(ModuleOp program) {
+  // Recursion never runs out of calls; mapping refuses what is left.
+  constexpr unsigned maxDepth = 8;
+  InlinerInterface inliner(program.getContext());
+  InlinerConfig config;
+  SymbolTable symbols(program);
+  llvm::SetVector<func::FuncOp> inlined;
+  for (unsigned depth = 0; depth < maxDepth; ++depth) {
+    SmallVector<func::CallOp> calls;
+    program.walk([&](func::CallOp call) {
+      auto launch = call->getParentOfType<gpu::LaunchOp>();
+      DenseSet<Operation *> seen;
+      if ((call->getParentOfType<scf::ForallOp>() ||
+           (launch && needsMapping(launch))) &&
+          mustBeInlined(symbols.lookup<func::FuncOp>(call.getCallee()), seen))
+        calls.push_back(call);
+    });
+    if (calls.empty())
+      break;
+    for (func::CallOp call : calls) {
+      auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+      if (callee->isAncestor(call) ||
+          failed(inlineCall(inliner, config.getCloneCallback(), call, callee,
+                            &callee.getBody())))
+        continue;
+      call.erase();
+      inlined.insert(callee);
+    }
+  }
+  for (func::FuncOp function : inlined)
+    if (function.isPrivate() && function.symbolKnownUseEmpty(program))
+      function.erase();
+}
+
+static LogicalResult applySchedule(ModuleOp program, ModuleOp schedule,
+                                   const Target &target) {
+  adoptSchedule(schedule, target.name);
+  auto entry = dyn_cast_if_present<transform::TransformOpInterface>(
+      schedule.lookupSymbol(TransformDialect::kTransformEntryPointSymbolName));
+  if (auto sequences = schedule.getOps<transform::SequenceOp>();
+      !entry && !sequences.empty())
+    entry = *sequences.begin();
+  if (!entry)
+    return emitError(schedule.getBody()->front().getLoc())
+           << "the schedule has no entry point; name it @"
+           << TransformDialect::kTransformEntryPointSymbolName;
+  markTensorArguments(program);
+  return transform::applyTransforms(
+      program, entry, {},
+      transform::TransformOptions().enableExpensiveChecks(),
+      /*enforceToplevelTransformOp=*/false);
+}
+
+static LogicalResult mapKernels(Operation *root, const MappingOptions &options) {
+  std::optional<KernelPlans> plans =
+      planKernels(root, options, /*generateLaunch=*/true);
+  if (!plans)
+    return failure();
+  IRRewriter rewriter(root->getContext());
+  for (const std::unique_ptr<KernelPlan> &plan : *plans)
+    applyPlan(rewriter, *plan);
+  return success();
+}
+
+/// Maps what a schedule left inside launches, at the sizes that it chose.
+static LogicalResult finishLaunches(ModuleOp program, MappingOptions options) {
+  SmallVector<gpu::LaunchOp> launches;
+  program.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    auto launch = dyn_cast<gpu::LaunchOp>(op);
+    if (isMappedLoop(op))
+      emitWarning(op->getLoc())
+          << "the schedule does not map this loop, so it runs on the host";
+    else if (!launch)
+      return WalkResult::advance();
+    else if (needsMapping(launch))
+      launches.push_back(launch);
+    return WalkResult::skip();
+  });
+  for (gpu::LaunchOp launch : launches) {
+    gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
+    options.blockDims =
+        getConstantIntValues(getAsOpFoldResult({block.x, block.y, block.z}))
+            .value_or(SmallVector<int64_t>());
+    if (failed(mapKernels(launch, options)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult heddle::mapProgram(ModuleOp program, ModuleOp schedule,
+                                 const Target &target) {
+  DialectRegistry generated;
+  getMappingDialects(generated);
+  for (StringRef name : generated.getDialectNames())
+    program.getContext()->getOrLoadDialect(name);
+  MappingOptions options;
+  options.target = &target;
+  inlineIntoKernels(program);
+  if (schedule && failed(applySchedule(program, schedule, target)))
+    return failure();
+  if (failed(bufferize(program)) ||
+      failed(schedule ? finishLaunches(program, options)
+                      : mapKernels(program, options)))
+    return failure();
+  return verify(program);
+}

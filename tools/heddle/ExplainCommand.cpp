@@ -1,0 +1,2 @@
+#include "Job.h"
+heddle::Status heddle::explainCommand(Job &) { return Status::Refused; }

@@ -1,0 +1,176 @@
+#include "Job.h"
+
+#include "heddle/Transform/Program.h"
+#include "heddle/Transform/TransformOps.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+using namespace heddle;
+
+LogicalResult heddle::report(const Twine &message) {
+  llvm::WithColor::error() << message << '\n';
+  return failure();
+}
+
+LogicalResult heddle::report(llvm::Error error) {
+  return error ? report(toString(std::move(error))) : success();
+}
+
+LogicalResult heddle::writeFile(StringRef path,
+                                function_ref<void(raw_ostream &)> write) {
+  return report(llvm::writeToOutput(path, [&](raw_ostream &out) {
+    write(out);
+    // Files and standard output are both streams of this kind.
+    if (path == "/dev/null")
+      return llvm::Error(llvm::Error::success());
+    auto &file = static_cast<llvm::raw_fd_ostream &>(out);
+    file.flush();
+    std::error_code code = file.error();
+    file.clear_error();
+    return code ? llvm::createFileError(path, code) : llvm::Error::success();
+  }));
+}
+
+Job::Job(const Options &options) : options(options) {
+  DialectRegistry registry;
+  registerEverything(registry);
+  registerHeddle(registry);
+  context.appendDialectRegistry(registry);
+  context.printOpOnDiagnostic(false);
+  handler.emplace(sources, &context);
+}
+
+OwningOpRef<ModuleOp> Job::parse(StringRef path) {
+  auto contents = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!contents) {
+    (void)report("cannot read '" + path + "': " + contents.getError().message());
+    return nullptr;
+  }
+  StringRef text = (*contents)->getBuffer();
+  text.consume_front("\xEF\xBB\xBF");
+  unsigned id = sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(text, (*contents)->getBufferIdentifier()),
+      SMLoc());
+  llvm::SourceMgr one;
+  one.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(*sources.getMemoryBuffer(id)),
+                         SMLoc());
+  return parseSourceFile<ModuleOp>(one, &context);
+}
+
+/// Parts a file's schedule from its program, which may be a nested module.
+static OwningOpRef<ModuleOp> separate(OwningOpRef<ModuleOp> &program) {
+  OwningOpRef<ModuleOp> schedule = takeSchedule(*program);
+  while (llvm::hasSingleElement(*program->getBody())) {
+    auto nested = dyn_cast<ModuleOp>(program->getBody()->front());
+    if (!nested)
+      break;
+    nested->remove();
+    program = nested;
+  }
+  return schedule;
+}
+
+LogicalResult Job::findEntry() {
+  SmallVector<StringRef> names;
+  for (auto function : program->getOps<func::FuncOp>()) {
+    if (function.isExternal())
+      continue;
+    if (function.getName() == options.entry)
+      entry = options.entry;
+    if (function.isPublic())
+      names.push_back(function.getName());
+  }
+  if (options.entry.empty() && names.size() == 1)
+    entry = names.front();
+  bool isNeeded = options.command != Command::Map || !options.entry.empty() ||
+                  !options.inputs.empty();
+  if (!entry.empty() || !isNeeded)
+    return success();
+  if (names.empty() && options.entry.empty())
+    return report("'" + options.file + "' has no public func.func to run");
+  return report((options.entry.empty() ? "'" + options.file + "' has several public functions"
+                                       : "there is no function '" + options.entry + "'") +
+                "; choose one with --entry: " + llvm::join(names, ", "));
+}
+
+LogicalResult Job::bindInputs(func::FuncOp function) {
+  if (failed(report(resolveInputs(function, options.inputs).moveInto(inputs))))
+    return failure();
+  if (options.specialize && !options.inputs.empty())
+    specialize(function, inputs, target->vectorBytes);
+  return success();
+}
+
+LogicalResult Job::load(bool needsInputs) {
+  if (!options.target.empty() && !(target = findTarget(options.target)))
+    return report(describeUnknownTarget(options.target));
+  if (!(program = parse(options.file)))
+    return failure();
+  schedule = separate(program);
+  if (!options.schedule.empty()) {
+    OwningOpRef<ModuleOp> file = parse(options.schedule);
+    if (!file)
+      return failure();
+    if (!(schedule = takeSchedule(*file)))
+      return report("'" + options.schedule + "' holds no transform ops");
+  } else if (schedule && isAlreadyApplied(*schedule, *program)) {
+    schedule = nullptr;
+  }
+  if (failed(findEntry()))
+    return failure();
+  if (!needsInputs && options.inputs.empty())
+    return success();
+  return bindInputs(program->lookupSymbol<func::FuncOp>(entry));
+}
+
+OwningOpRef<ModuleOp> Job::loadReference() {
+  OwningOpRef<ModuleOp> original = parse(options.reference);
+  if (!original)
+    return nullptr;
+  separate(original);
+  auto function = original->lookupSymbol<func::FuncOp>(entry);
+  if (!function || function.isExternal()) {
+    (void)report("'" + options.reference + "' has no function '" + entry + "'");
+    return nullptr;
+  }
+  bool takesInputs =
+      llvm::equal(function.getArgumentTypes(), inputs, [](Type type, const Input &input) {
+        auto shaped = dyn_cast<ShapedType>(type);
+        return getElementTypeOrSelf(type) == input.element &&
+               (shaped ? shaped.hasRank() &&
+                             succeeded(verifyCompatibleShape(shaped.getShape(), input.shape))
+                       : input.shape.empty());
+      });
+  if (!takesInputs) {
+    emitError(function.getLoc())
+        << "the reference must take the same arguments as the mapped program";
+    return nullptr;
+  }
+  return original;
+}
+
+LogicalResult Job::map() {
+  if (failed(mapProgram(*program, schedule.get(), *target)))
+    return failure();
+  if (!entry.empty() && !program->lookupSymbol<func::FuncOp>(entry))
+    return report("the schedule removed or lowered @" + entry +
+                  "; end the schedule after mapping");
+  return success();
+}
+
+FailureOr<std::vector<Array>> Job::getArrays() const {
+  std::vector<Array> arrays(inputs.size());
+  for (auto [index, input] : llvm::enumerate(inputs))
+    if (failed(report(input.getArray(options.seed << 16 | index).moveInto(arrays[index]))))
+      return failure();
+  return arrays;
+}
+
+CompileOptions Job::getCompileOptions() const {
+  CompileOptions compile;
+  compile.target = target;
+  compile.fuseMultiplyAdd = options.fuseMultiplyAdd;
+  compile.interruptible = options.timeout.has_value();
+  return compile;
+}

@@ -1,0 +1,34 @@
+#ifndef HEDDLE_TOOLS_HEDDLE_OPTIONS_H
+#define HEDDLE_TOOLS_HEDDLE_OPTIONS_H
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace heddle {
+
+enum class Command : uint8_t { Map, Compile, Run, Check, Explain };
+enum class Emit : uint8_t { Ptx, Cubin, Llvm, Object };
+enum class DeviceChoice : uint8_t { Auto, Cuda, Cpu };
+
+/// The command line. An empty string was not given.
+struct Options {
+  Command command = Command::Map;
+  std::string file, schedule, reference, entry, target;
+  std::string output, outputDir, symbol, html;
+  std::vector<std::string> inputs;
+  Emit emit = Emit::Ptx;
+  DeviceChoice device = DeviceChoice::Auto;
+  uint64_t seed = 0;
+  std::optional<double> rtol, atol, timeout;
+  bool specialize = true, fuseMultiplyAdd = true;
+  bool inOrder = false, json = false, counters = false;
+};
+
+/// Prints what is wrong, and returns nothing, if the line is not valid.
+std::optional<Options> parseOptions(int argc, char **argv);
+
+} // namespace heddle
+
+#endif // HEDDLE_TOOLS_HEDDLE_OPTIONS_H

@@ -1,0 +1,136 @@
+#include "Guards.h"
+#include "Job.h"
+#include "heddle/Execution/Executable.h"
+#include "heddle/Execution/Reference.h"
+#include "heddle/runtime.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace heddle;
+
+/// The newest target whose code runs on `architecture`, or null.
+static const Target *findTargetFor(StringRef architecture) {
+  auto getNumber = [](StringRef name) {
+    unsigned number = 0;
+    return name.consume_front("sm_") && !name.getAsInteger(10, number) ? number : 0;
+  };
+  const Target *best = nullptr;
+  for (const Target &target : getTargets())
+    if (target.vendor == Vendor::Nvidia && getNumber(target.name) <= getNumber(architecture))
+      best = &target;
+  return best;
+}
+
+/// Whether to run on the GPU; that becomes the default target.
+static FailureOr<bool> chooseGpu(Job &job) {
+  const Options &options = job.options;
+  if (options.device == DeviceChoice::Cuda && options.inOrder)
+    return report("--in-order runs on the CPU; drop --device cuda");
+  const Target *named = findTarget(options.target);
+  if (options.device == DeviceChoice::Cpu || options.inOrder ||
+      (options.device == DeviceChoice::Auto && named && named->vendor != Vendor::Nvidia))
+    return false;
+  runtime::Device &gpu = runtime::getCudaDevice();
+  if (!gpu.open()) {
+    if (options.device == DeviceChoice::Auto)
+      return false;
+    return report(Twine("cannot use a CUDA device: ") + heddleGetLastError() +
+                  "; use --device cpu to run without a GPU");
+  }
+  job.target = findTargetFor(gpu.getArchitecture());
+  if (!job.target)
+    return report(gpu.getName() + " is " + gpu.getArchitecture() +
+                  ", which is older than any target; use --device cpu");
+  return true;
+}
+
+static void summarize(StringRef name, const Array &array) {
+  llvm::outs() << name << ": " << formatType(array.element, array.shape);
+  int64_t size = array.size(), lowest = 0, highest = 0, nans = 0;
+  double sum = 0, low = INFINITY, high = -INFINITY;
+  for (int64_t index = 0; index < size; ++index) {
+    double value = array.getDouble(index);
+    nans += std::isnan(value);
+    sum += std::isnan(value) ? 0 : value;
+    if (value < low)
+      std::tie(low, lowest) = std::pair(value, index);
+    if (value > high)
+      std::tie(high, highest) = std::pair(value, index);
+  }
+  if (size == 1)
+    llvm::outs() << " = " << array.format(0);
+  else if (size > nans)
+    llvm::outs() << ", min " << array.format(lowest) << ", max " << array.format(highest)
+                 << llvm::format(", mean %g", sum / static_cast<double>(size - nans));
+  if (size > 1 && nans != 0)
+    llvm::outs() << ", " << nans << " NaN";
+  llvm::outs() << '\n';
+}
+
+static LogicalResult present(const Outputs &outputs, ArrayRef<Type> argumentTypes,
+                             StringRef folder) {
+  for (const auto &[launch, count] : outputs.launches)
+    llvm::outs() << llvm::formatv("launch: grid {0:$[ x ]}, block {1:$[ x ]}{2}\n",
+                                  llvm::make_range(launch.grid.begin(), launch.grid.end()),
+                                  llvm::make_range(launch.block.begin(), launch.block.end()),
+                                  count == 1 ? "" : llvm::formatv(" ({0} times)", count).str());
+  std::vector<std::pair<std::string, const Array *>> named;
+  // What becomes of a tensor argument's buffer is not defined.
+  for (auto [index, array] : llvm::enumerate(outputs.arguments))
+    if (isa<MemRefType>(argumentTypes[index]))
+      named.emplace_back(llvm::formatv("arg{0}", index), &array);
+  for (auto [index, array] : llvm::enumerate(outputs.results))
+    named.emplace_back(llvm::formatv("result{0}", index), &array);
+  for (const auto &[name, array] : named) {
+    summarize(name, *array);
+    if (!folder.empty() &&
+        failed(writeFile((folder + "/" + name + ".npy").str(),
+                         [array = array](raw_ostream &out) { writeNpy(*array, out); })))
+      return failure();
+  }
+  return success();
+}
+
+static LogicalResult run(Job &job) {
+  const Options &options = job.options;
+  std::optional<bool> onGpu = chooseGpu(job);
+  if (!onGpu || failed(job.load(/*needsInputs=*/true)))
+    return failure();
+  SmallVector<Type> argumentTypes(
+      job.program->lookupSymbol<func::FuncOp>(job.entry).getArgumentTypes());
+  if (failed(options.inOrder ? makeReference(*job.program, {}) : job.map()))
+    return failure();
+  CompileOptions settings = job.getCompileOptions();
+  settings.forCpu = !*onGpu;
+  settings.sharesMemory = options.inOrder;
+  settings.fuseMultiplyAdd &= !options.inOrder;
+  std::optional<CompiledProgram> program = compile(*job.program, job.entry, settings);
+  std::optional<std::vector<Array>> inputs;
+  if (!program || !(inputs = job.getArrays()))
+    return failure();
+  llvm::Expected<Executable> executable = Executable::load(*program, /*quickly=*/false);
+  if (!executable)
+    return report(executable.takeError());
+  if (!options.outputDir.empty())
+    if (std::error_code code = llvm::sys::fs::create_directories(options.outputDir))
+      return report(llvm::createFileError(options.outputDir, code));
+
+  std::unique_ptr<runtime::Device> cpu =
+      runtime::makeCpuDevice({nullptr, false, /*parallel=*/!options.inOrder});
+  runtime::Device &device = *onGpu ? runtime::getCudaDevice() : *cpu;
+  llvm::outs() << "device: " << (*onGpu ? "cuda (" + device.getName() + ", " : "cpu (as ")
+               << job.target->name << ")\n";
+  llvm::outs().flush();
+  llvm::Expected<Outputs> outputs = [&] {
+    RunGuard guard(options.timeout);
+    return executable->run(device, *inputs);
+  }();
+  if (!outputs)
+    return report(outputs.takeError());
+  return present(*outputs, argumentTypes, options.outputDir);
+}
+
+Status heddle::runCommand(Job &job) {
+  return succeeded(run(job)) ? Status::Done : Status::Refused;
+}
