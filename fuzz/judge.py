@@ -11,6 +11,8 @@ from pathlib import Path
 from scripts import tools
 
 TIMEOUT_SECONDS = 120
+# Remarks, notes, and the indented source lines under them.
+ASIDE = re.compile(r"remark: |note: |^\s|^$")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Failure:
     def _reason(self) -> str:
         if "refused" not in self.kinds:
             return ""
-        return re.sub(r"\d+", "", self.message.partition("error: ")[2])[:40]
+        return re.sub(r"\d+", "", self.message.rpartition("error: ")[2])[:40]
 
     def __str__(self) -> str:
         return f"{', '.join(sorted(self.kinds))}: {self.message}"
@@ -49,6 +51,7 @@ def judge(text: str, flags: Sequence[str]) -> Failure | None:
     if result.returncode == 1 and result.stdout:
         findings = json.loads(result.stdout)["findings"]
         return Failure(frozenset(finding["kind"] for finding in findings), findings[0]["message"])
-    lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
-    message = next((line for line in lines if "error: " in line), lines[0])
+    lines = [line for line in result.stderr.splitlines() if not ASIDE.search(line)]
+    errors = [line for line in lines if "error: " in line]
+    message = [*errors, *lines, f"exit status {result.returncode}"][0]
     return Failure(frozenset({"refused" if result.returncode == 2 else "crash"}), message)
