@@ -90,6 +90,25 @@ static void placeWorkgroup(Function &kernel, int64_t staticBytes) {
   }
 }
 
+/// A coroutine's frame has room only for what is allocated once, at its start.
+static void placeAllocas(Function &kernel) {
+  for (Instruction &instruction : make_early_inc_range(instructions(kernel))) {
+    auto *alloca = dyn_cast<AllocaInst>(&instruction);
+    if (!alloca || alloca->isStaticAlloca())
+      continue;
+    IRBuilder<> builder(alloca);
+    Value *bytes = builder.CreateMul(
+        builder.CreateZExtOrTrunc(alloca->getArraySize(), builder.getInt64Ty()),
+        builder.getInt64(kernel.getDataLayout().getTypeAllocSize(alloca->getAllocatedType())));
+    Value *memory = builder.CreateCall(
+        kernel.getParent()->getOrInsertFunction("heddleCpuAllocate", builder.getPtrTy(),
+                                                builder.getInt64Ty()),
+        bytes);
+    alloca->replaceAllUsesWith(builder.CreateAddrSpaceCast(memory, alloca->getType()));
+    alloca->eraseFromParent();
+  }
+}
+
 mlir::LogicalResult heddle::finishForCpu(Module &kernels, mlir::Location loc,
                                          ArrayRef<KernelInfo> infos) {
   Type *word = Type::getInt32Ty(kernels.getContext());
@@ -120,13 +139,7 @@ mlir::LogicalResult heddle::finishForCpu(Module &kernels, mlir::Location loc,
   for (const KernelInfo &info : infos) {
     Function &kernel = *kernels.getFunction(info.name);
     placeWorkgroup(kernel, info.staticWorkgroupBytes);
-    if (any_of(instructions(kernel), [](Instruction &instruction) {
-          auto *alloca = dyn_cast<AllocaInst>(&instruction);
-          return alloca && !isa<Constant>(alloca->getArraySize());
-        }))
-      return mlir::emitError(info.loc)
-             << "the CPU device cannot run a kernel with a memref.alloca of "
-                "dynamic size; give it a static size";
+    placeAllocas(kernel);
     makeResumable(kernel);
   }
 

@@ -31,6 +31,17 @@ static void lowerCopy(memref::CopyOp copy) {
   copy.erase();
 }
 
+/// MLIR would pass a pointer of the buffer's own address space to `free`.
+static void dropMemorySpace(memref::DeallocOp dealloc) {
+  auto type = dyn_cast<MemRefType>(dealloc.getMemref().getType());
+  if (!type || !type.getMemorySpace())
+    return;
+  OpBuilder builder(dealloc);
+  MemRefType generic = MemRefType::Builder(type).setMemorySpace({});
+  dealloc.getMemrefMutable().assign(memref::MemorySpaceCastOp::create(
+      builder, dealloc.getLoc(), generic, dealloc.getMemref()));
+}
+
 /// Applies the patterns that `populate` adds; not converging is no error.
 static void rewrite(ModuleOp module,
                     function_ref<void(RewritePatternSet &)> populate) {
@@ -83,6 +94,8 @@ LogicalResult heddle::lowerToLoops(ModuleOp module) {
     hasIntegerPower |= isa<math::IPowIOp>(op);
     if (auto copy = dyn_cast<memref::CopyOp>(op))
       lowerCopy(copy);
+    else if (auto dealloc = dyn_cast<memref::DeallocOp>(op))
+      dropMemorySpace(dealloc);
   });
   auto runIf = [&](bool needed, StringRef pipeline) {
     return !needed || succeeded(runPasses(module, pipeline));

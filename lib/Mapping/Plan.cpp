@@ -30,19 +30,20 @@ bool KernelPlan::isBlockBarrier(Reach reach, const Group &group) const {
   return reach == Reach::Group && !liesInWarp;
 }
 
-void KernelPlan::forEachSync(
-    function_ref<void(const Sync &, const Group &)> visit) const {
-  for (const Scope &scope : scopes) {
-    auto report = [&](const Sync &sync) {
-      if (sync)
-        visit(sync, scope.getGroup());
-    };
+std::vector<PlacedSync> KernelPlan::getSyncs() const {
+  std::vector<PlacedSync> syncs;
+  for (const Scope &scope : scopes)
     forEachStep(scope.body, [&](const Step &step) {
-      report(step.before);
+      auto add = [&](const Sync &sync, bool isAtEnd) {
+        if (sync)
+          syncs.push_back({sync, isBlockBarrier(sync.reach, scope.getGroup()),
+                           step.ops.empty() ? Location(sync.later) : step.ops.front()->getLoc(),
+                           isAtEnd});
+      };
+      add(step.before, false);
       for (const Sequence &region : step.regions)
-        report(region.atEnd);
-      report(step.after);
+        add(region.atEnd, true);
+      add(step.after, true);
     });
-    report(scope.body.atEnd);
-  }
+  return syncs;
 }

@@ -23,9 +23,6 @@ struct Planning {
   bool singleBlock = false;
 };
 
-/// The sizes that a launch has, where they are constants.
-Dim3 getStaticSizes(mlir::gpu::KernelDim3 sizes);
-
 /// Whether `op` holds a former block loop's body; see `kOnceAttrName`.
 bool isOnceRegion(mlir::Operation *op);
 

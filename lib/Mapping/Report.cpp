@@ -46,6 +46,13 @@ LoopUsage heddle::getUsage(const Scope &scope) {
   return usage;
 }
 
+std::string heddle::formatSizes(const Dim3 &sizes) {
+  auto format = [](int64_t size) {
+    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+  };
+  return llvm::join(llvm::map_range(sizes, format), " x ");
+}
+
 std::string heddle::describeLocation(Location loc) {
   auto file = loc->findInstanceOf<FileLineColLoc>();
   if (!file)
@@ -104,22 +111,13 @@ static void emitAnalysisRemarks(const KernelPlan &plan) {
     return remark::analysis(loc,
                             remark::RemarkOpts::name(name).category("heddle"));
   };
-  auto format = [](const Dim3 &sizes) {
-    return llvm::join(llvm::map_range(sizes,
-                                      [](int64_t size) {
-                                        return ShapedType::isDynamic(size)
-                                                   ? "?"
-                                                   : std::to_string(size);
-                                      }),
-                      " x ");
-  };
   if (plan.setsGrid)
     about(plan.getLoc(), "Grid")
-        << remark::metric("Size", format(plan.shape.grid))
+        << remark::metric("Size", formatSizes(plan.shape.grid))
         << remark::reason("{0}", plan.gridReason);
   if (plan.options.levels != Levels::Blocks)
     about(plan.getLoc(), "Block")
-        << remark::metric("Size", format(plan.shape.block))
+        << remark::metric("Size", formatSizes(plan.shape.block))
         << remark::metric("WorkgroupBytes", plan.existingBytes + plan.addedBytes)
         << remark::reason("{0}", plan.blockReason);
   for (const Scope &scope : llvm::drop_begin(plan.scopes)) {
@@ -133,14 +131,12 @@ static void emitAnalysisRemarks(const KernelPlan &plan) {
     if (usage.idleShare)
       note << remark::metric("IdlePercent", std::lround(100 * *usage.idleShare));
   }
-  plan.forEachSync([&](const Sync &sync, const Group &group) {
-    auto note = about(sync.later, plan.isBlockBarrier(sync.reach, group)
-                                      ? "Barrier"
-                                      : "WarpSync");
+  for (const PlacedSync &sync : plan.getSyncs()) {
+    auto note = about(sync.later, sync.isBlockWide ? "Barrier" : "WarpSync");
     note << remark::reason("{0}", describeCause(sync));
     if (std::string remedy = describeRemedy(sync); !remedy.empty())
       note << remark::suggest("{0}", remedy);
-  });
+  }
 }
 
 void heddle::reportPlan(const KernelPlan &plan) {

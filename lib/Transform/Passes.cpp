@@ -63,9 +63,8 @@ struct MapPass : heddle::impl::HeddleMapBase<MapPass> {
     for (const std::unique_ptr<KernelPlan> &plan : plans) {
       loops += plan->scopes.size() - 1;
       bytes += plan->addedBytes;
-      plan->forEachSync([&](const Sync &sync, const Group &group) {
-        ++(plan->isBlockBarrier(sync.reach, group) ? barriers : warpSyncs);
-      });
+      for (const PlacedSync &sync : plan->getSyncs())
+        ++(sync.isBlockWide ? barriers : warpSyncs);
     }
     numKernels += plans.size();
     numLoops += loops;

@@ -11,7 +11,8 @@ from scripts.tools import MLIR_OPT, heddle, input_flags, ptxas, run
 
 MAPPED = load_cases(*MAPPED_FOLDERS)
 # What stock MLIR needs before its GPU pipeline where linalg ops or copies remain in a kernel.
-LINALG_PASSES = ["--convert-linalg-to-loops"]
+# The first three remove the copies of a tile onto itself that bufferization leaves.
+LINALG_PASSES = ["--canonicalize", "--cse", "--canonicalize", "--convert-linalg-to-loops"]
 
 either_way = pytest.mark.parametrize("flags", [[], ["--no-specialize"]], ids=["special", "general"])
 

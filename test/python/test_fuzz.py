@@ -8,6 +8,7 @@ import pytest
 from fuzz.generate import generate
 from fuzz.judge import judge
 from fuzz.necessity import try_without_each_barrier
+from fuzz.schedule import SABOTAGE
 from scripts import tools
 from scripts.cases import load_cases
 
@@ -77,7 +78,8 @@ def test_a_missing_safeguard_is_found_and_shrunk(safeguard, tmp_path):
     # Short programs shrink sooner.
     programs = {seed: generate(seed, safeguard) for seed in SEEDS}
     short = (seed for seed in SEEDS if 50 < programs[seed].text.count("\n") < 100)
-    seed = next(seed for seed in short if judge(programs[seed].text, programs[seed].flags))
+    failures = ((seed, judge(programs[seed].text, programs[seed].flags)) for seed in short)
+    seed = next(seed for seed, failure in failures if failure and "race" in failure.kinds)
 
     arguments = ("--without", safeguard, "--seed", seed, "--count=1", "--output-dir", tmp_path)
     assert "0 of 1 programs pass" in fuzz(*arguments, status=1)
@@ -85,6 +87,7 @@ def test_a_missing_safeguard_is_found_and_shrunk(safeguard, tmp_path):
     assert text.count("\n") < programs[seed].text.count("\n")
     command = shlex.split(header.removeprefix("// heddle "))
     assert "error: race" in tools.heddle(*command, status=1).stderr
+    assert judge(text.replace(SABOTAGE[safeguard], ""), command[2:]) is None
 
 
 @pytest.mark.parametrize("case", load_cases("sync"))

@@ -2,6 +2,7 @@
 #include "Job.h"
 #include "heddle/Execution/Executable.h"
 #include "heddle/Execution/Reference.h"
+#include "heddle/Mapping/Report.h"
 #include "heddle/runtime.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -71,9 +72,9 @@ static void summarize(StringRef name, const Array &array) {
 static LogicalResult present(const Outputs &outputs, ArrayRef<Type> argumentTypes,
                              StringRef folder) {
   for (const auto &[launch, count] : outputs.launches)
-    llvm::outs() << llvm::formatv("launch: grid {0:$[ x ]}, block {1:$[ x ]}{2}\n",
-                                  llvm::make_range(launch.grid.begin(), launch.grid.end()),
-                                  llvm::make_range(launch.block.begin(), launch.block.end()),
+    llvm::outs() << llvm::formatv("launch: grid {0}, block {1}{2}\n",
+                                  formatSizes(launch.grid),
+                                  formatSizes(launch.block),
                                   count == 1 ? "" : llvm::formatv(" ({0} times)", count).str());
   std::vector<std::pair<std::string, const Array *>> named;
   // What becomes of a tensor argument's buffer is not defined.

@@ -117,6 +117,14 @@ struct GridDemand {
   int64_t perBlock;
 };
 
+/// A barrier, and where it stands.
+struct PlacedSync : Sync {
+  bool isBlockWide;
+  /// It is before this op or, with `isAtEnd`, at the end of its body.
+  mlir::Location anchor;
+  bool isAtEnd;
+};
+
 /// Everything that mapping one kernel will do. It refers to the IR, which must
 /// not change inside the kernel before the plan is applied.
 struct KernelPlan {
@@ -154,10 +162,12 @@ struct KernelPlan {
   llvm::SmallVector<mlir::Operation *> getOps() const;
   /// Whether a sync of `reach` for `group` is a barrier of the whole block.
   bool isBlockBarrier(Reach reach, const Group &group) const;
-  /// Calls `visit` on each barrier that the plan adds.
-  void forEachSync(
-      llvm::function_ref<void(const Sync &, const Group &)> visit) const;
+  /// The barriers that the plan adds.
+  std::vector<PlacedSync> getSyncs() const;
 };
+
+/// The sizes that a launch has, or `ShapedType::kDynamic`.
+Dim3 getStaticSizes(mlir::gpu::KernelDim3 sizes);
 
 /// Calls `visit` on each step of `sequence` and of its control flow, but not on
 /// those of inner loops.

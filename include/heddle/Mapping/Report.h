@@ -25,6 +25,9 @@ struct LoopUsage {
 
 LoopUsage getUsage(const Scope &scope);
 
+/// Such as "32 x 8 x 1", with "?" for a size known only at run time.
+std::string formatSizes(const Dim3 &sizes);
+
 /// `file:line`, or an empty string.
 std::string describeLocation(mlir::Location loc);
 
