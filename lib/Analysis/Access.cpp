@@ -7,7 +7,8 @@ using namespace mlir;
 using namespace heddle;
 
 bool heddle::mayOverlap(const Buffer &a, const Buffer &b, int sharedDepth) {
-  if (a.promise && b.promise && a.promise != b.promise && a.promiseDepth <= sharedDepth &&
+  if (a.promise && b.promise && a.promise != b.promise &&
+      a.promiseDepth <= sharedDepth &&
       a.promise.getOwner() == b.promise.getOwner())
     return false;
   auto either = [&](Buffer::Kind kind) {

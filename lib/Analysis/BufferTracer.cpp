@@ -25,7 +25,8 @@ Place heddle::toBytes(const Place &place, MemRefType type, IndexModel &model) {
   for (auto [index, stride] : llvm::zip(place.location, strides))
     element = element + index * stride;
   int64_t width = getElementBytes(type.getElementType());
-  return {Form::Bytes, {element * width + model.makeBelow(model.getConstant(width))}};
+  return {Form::Bytes,
+          {element * width + model.makeBelow(model.getConstant(width))}};
 }
 
 /// The values that a result or argument of control flow may have come from;

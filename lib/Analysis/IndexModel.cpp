@@ -191,7 +191,8 @@ AffineExpr IndexModel::derive(Value value) {
   }
   if (auto join = dyn_cast<affine::AffineLinearizeIndexOp>(op)) {
     AffineExpr sum;
-    for (auto [index, size] : llvm::zip(join.getMultiIndex(), join.getPaddedBasis()))
+    for (auto [index, size] :
+         llvm::zip(join.getMultiIndex(), join.getPaddedBasis()))
       sum = sum ? sum * get(size) + get(index) : get(index);
     return sum;
   }
@@ -199,7 +200,8 @@ AffineExpr IndexModel::derive(Value value) {
     unsigned position = cast<OpResult>(value).getResultNumber();
     SmallVector<OpFoldResult> basis = split.getPaddedBasis();
     AffineExpr digit = get(split.getLinearIndex());
-    for (OpFoldResult size : llvm::reverse(llvm::drop_begin(basis, position + 1)))
+    for (OpFoldResult size :
+         llvm::reverse(llvm::drop_begin(basis, position + 1)))
       digit = digit.floorDiv(get(size));
     return position == 0 ? digit : digit % get(basis[position]);
   }

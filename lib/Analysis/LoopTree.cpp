@@ -173,10 +173,11 @@ static LogicalResult checkNesting(const MappedLoop &loop) {
 static bool holdsBlockLoop(Operation *op) {
   return op
       ->walk([](scf::ForallOp loop) {
-        bool found = isMappedLoop(loop) &&
-                     llvm::any_of(loop.getMappingAttr(),
-                                  llvm::IsaPred<gpu::GPUBlockMappingAttr,
-                                                GlobalMappingAttr>);
+        bool found =
+            isMappedLoop(loop) &&
+            llvm::any_of(
+                loop.getMappingAttr(),
+                llvm::IsaPred<gpu::GPUBlockMappingAttr, GlobalMappingAttr>);
         return found ? WalkResult::interrupt() : WalkResult::advance();
       })
       .wasInterrupted();

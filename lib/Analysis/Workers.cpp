@@ -141,8 +141,8 @@ LogicalResult Dealer::findWarps() {
   } else if (!flat && x.getStaticExtent() % size == 0) {
     space = outer.threads;
     space[0] = makeCoordinate(x.id.floorDiv(size), x.getStaticExtent() / size);
-    result.inner.threads = {makeCoordinate(
-        x.getStaticExtent() == size ? x.id : x.id % size, size)};
+    result.inner.threads = {
+        makeCoordinate(x.getStaticExtent() == size ? x.id : x.id % size, size)};
   } else {
     space = {warp};
   }

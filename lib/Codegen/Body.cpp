@@ -14,8 +14,9 @@ struct Slots {
   Value base;
 
   Value at(unsigned slot) {
-    return LLVM::GEPOp::create(builder, base.getType(), builder.getI64Type(), base,
-                               ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(slot)});
+    return LLVM::GEPOp::create(
+        builder, base.getType(), builder.getI64Type(), base,
+        ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(slot)});
   }
   Type getStoredType(Type type) {
     return type.isIntOrIndex()
@@ -26,15 +27,16 @@ struct Slots {
   Value convert(Value value, Type type) {
     if (value.getType() == type)
       return value;
-    return UnrealizedConversionCastOp::create(builder, type, value).getResult(0);
+    return UnrealizedConversionCastOp::create(builder, type, value)
+        .getResult(0);
   }
   Value load(unsigned slot, Type type) {
     return convert(LLVM::LoadOp::create(builder, getStoredType(type), at(slot)),
                    type);
   }
   void store(unsigned slot, Value value) {
-    LLVM::StoreOp::create(builder, convert(value, getStoredType(value.getType())),
-                          at(slot));
+    LLVM::StoreOp::create(
+        builder, convert(value, getStoredType(value.getType())), at(slot));
   }
 };
 } // namespace
@@ -53,9 +55,11 @@ static Value readBuffer(Slots &slots, func::FuncOp entry, unsigned index,
   }
   int64_t alignment = getElementBytes(type.getElementType());
   if (int64_t offset = type.getStridesAndOffset().second; offset > 0)
-    parts.base = LLVM::GEPOp::create(builder, first.getType(), builder.getI8Type(),
-                                     first, buildInt(builder, -offset * alignment));
-  else if (auto promised = entry.getArgAttrOfType<IntegerAttr>(index, "llvm.align"))
+    parts.base =
+        LLVM::GEPOp::create(builder, first.getType(), builder.getI8Type(),
+                            first, buildInt(builder, -offset * alignment));
+  else if (auto promised =
+               entry.getArgAttrOfType<IntegerAttr>(index, "llvm.align"))
     alignment = std::max(alignment, promised.getInt());
   int64_t flags =
       (entry.getArgAttr(index, "llvm.noalias") ? runtime::NoAlias : 0) |
@@ -66,7 +70,8 @@ static Value readBuffer(Slots &slots, func::FuncOp entry, unsigned index,
   return parts.join(builder);
 }
 
-static void writeBuffer(Slots &slots, Value buffer, const Parameter &parameter) {
+static void writeBuffer(Slots &slots, Value buffer,
+                        const Parameter &parameter) {
   ImplicitLocOpBuilder &builder = slots.builder;
   BufferParts parts = BufferParts::split(builder, buffer);
   Value first = parts.getAddress(builder);
@@ -75,8 +80,9 @@ static void writeBuffer(Slots &slots, Value buffer, const Parameter &parameter) 
     slots.store(parameter.getSizeSlot(dim), size);
     slots.store(parameter.getStrideSlot(dim), stride);
   }
-  slots.store(parameter.getAllocationSlot(),
-              callRuntime(builder, "heddleReturnBuffer", first.getType(), first));
+  slots.store(
+      parameter.getAllocationSlot(),
+      callRuntime(builder, "heddleReturnBuffer", first.getType(), first));
 }
 
 void heddle::addBody(func::FuncOp entry, const Signature &signature) {
@@ -92,7 +98,8 @@ void heddle::addBody(func::FuncOp entry, const Signature &signature) {
                             ? readBuffer(slots, entry, index, parameter)
                             : slots.load(parameter.slot, parameter.element));
   auto call = func::CallOp::create(builder, entry, arguments);
-  for (auto [result, parameter] : llvm::zip(call.getResults(), signature.results))
+  for (auto [result, parameter] :
+       llvm::zip(call.getResults(), signature.results))
     if (parameter.buffer)
       writeBuffer(slots, result, parameter);
     else

@@ -44,14 +44,16 @@ static Function *makeCoroutine(Function &kernel) {
       Intrinsic::coro_id,
       {builder.getInt32(heddle::runtime::kAlignment), null, null, null});
   Value *frame = builder.CreateCall(
-      module.getOrInsertFunction("heddleCpuFrame", pointer, builder.getInt64Ty()),
+      module.getOrInsertFunction("heddleCpuFrame", pointer,
+                                 builder.getInt64Ty()),
       builder.CreateIntrinsic(Intrinsic::coro_size, builder.getInt64Ty(), {}));
   Value *handle = builder.CreateIntrinsic(Intrinsic::coro_begin, {id, frame});
   CallInst *call = callKernel(builder, kernel, start->getArg(0));
   BasicBlock *leave = BasicBlock::Create(context, "leave", start);
   builder.CreateBr(leave);
   builder.SetInsertPoint(leave);
-  builder.CreateIntrinsic(Intrinsic::coro_end, {handle, builder.getFalse(), none});
+  builder.CreateIntrinsic(Intrinsic::coro_end,
+                          {handle, builder.getFalse(), none});
   builder.CreateRet(handle);
 
   InlineFunctionInfo info;
@@ -62,8 +64,8 @@ static Function *makeCoroutine(Function &kernel) {
     BasicBlock *after = before->splitBasicBlock(wait->getNextNode());
     before->getTerminator()->eraseFromParent();
     builder.SetInsertPoint(before);
-    Value *outcome =
-        builder.CreateIntrinsic(Intrinsic::coro_suspend, {none, builder.getFalse()});
+    Value *outcome = builder.CreateIntrinsic(Intrinsic::coro_suspend,
+                                             {none, builder.getFalse()});
     builder.CreateSwitch(outcome, leave)->addCase(builder.getInt8(0), after);
   }
   return start;
@@ -90,8 +92,9 @@ void heddle::makeResumable(Function &kernel) {
   Value *handle = builder.CreateLoad(pointer, entry->getArg(1));
   builder.CreateCondBr(builder.CreateIsNull(handle), begin, resume);
   builder.SetInsertPoint(begin);
-  builder.CreateStore(builder.CreateCall(makeCoroutine(kernel), entry->getArg(0)),
-                      entry->getArg(1));
+  builder.CreateStore(
+      builder.CreateCall(makeCoroutine(kernel), entry->getArg(0)),
+      entry->getArg(1));
   builder.CreateRetVoid();
   builder.SetInsertPoint(resume);
   builder.CreateIntrinsic(Intrinsic::coro_resume, handle);

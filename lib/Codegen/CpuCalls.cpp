@@ -19,8 +19,8 @@ void heddle::lowerAsserts(Operation *root) {
                                     /*withElseRegion=*/true);
     builder.setInsertionPointToStart(branch.elseBlock());
     callRuntime(builder, "heddleFail", nullptr,
-                buildString(builder, describeLocation(assertion.getLoc()) + ": " +
-                                         assertion.getMsg().str()));
+                buildString(builder, describeLocation(assertion.getLoc()) +
+                                         ": " + assertion.getMsg().str()));
     assertion.erase();
   });
 }
@@ -30,7 +30,8 @@ static void buildWait(ImplicitLocOpBuilder &builder, Wait wait, Value lanes,
   callRuntime(builder, "heddleCpuWait", nullptr,
               {buildInt(builder, llvm::to_underlying(wait), 32),
                buildInt(builder, static_cast<int64_t>(sites.size()), 32),
-               buildString(builder, describeLocation(builder.getLoc())), lanes});
+               buildString(builder, describeLocation(builder.getLoc())),
+               lanes});
   sites.push_back(builder.getLoc());
 }
 
@@ -62,13 +63,15 @@ static void lowerShuffle(ImplicitLocOpBuilder &builder, gpu::ShuffleOp shuffle,
       builder, buildInt(builder, 64),
       arith::ExtUIOp::create(builder, word, shuffle.getWidth()));
   buildWait(builder, Wait::Shuffle,
-            arith::ShRUIOp::create(builder, buildInt(builder, -1), unused), sites);
+            arith::ShRUIOp::create(builder, buildInt(builder, -1), unused),
+            sites);
   bits = arith::TruncIOp::create(
       builder, half, callRuntime(builder, "heddleCpuReceive", word, {}));
-  shuffle->replaceAllUsesWith(ValueRange{
-      builder.createOrFold<arith::BitcastOp>(shuffle.getValue().getType(), bits),
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, source,
-                            shuffle.getWidth())});
+  shuffle->replaceAllUsesWith(
+      ValueRange{builder.createOrFold<arith::BitcastOp>(
+                     shuffle.getValue().getType(), bits),
+                 arith::CmpIOp::create(builder, arith::CmpIPredicate::ult,
+                                       source, shuffle.getWidth())});
 }
 
 static void lowerPrint(ImplicitLocOpBuilder &builder, gpu::PrintfOp print) {
@@ -105,9 +108,10 @@ LogicalResult heddle::lowerForCpu(gpu::GPUModuleOp module,
     if (isa<gpu::BarrierOp, NVVM::Barrier0Op>(op))
       buildWait(builder, Wait::Block, buildInt(builder, 0), sites);
     else if (auto sync = dyn_cast<NVVM::SyncWarpOp>(op))
-      buildWait(builder, Wait::Warp,
-                arith::ExtUIOp::create(builder, builder.getI64Type(), sync.getMask()),
-                sites);
+      buildWait(
+          builder, Wait::Warp,
+          arith::ExtUIOp::create(builder, builder.getI64Type(), sync.getMask()),
+          sites);
     else if (shuffle && shuffle.getValue().getType().isIntOrFloat())
       lowerShuffle(builder, shuffle, sites);
     else if (auto print = dyn_cast<gpu::PrintfOp>(op))

@@ -58,8 +58,9 @@ static Value *expandMath(IRBuilder<> &builder, StringRef name, CallInst &call) {
   return name.contains("finite") ? classify(fcFinite) : nullptr;
 }
 
-static void replaceCalls(Function &callee,
-                         function_ref<Value *(IRBuilder<> &, CallInst &)> build) {
+static void
+replaceCalls(Function &callee,
+             function_ref<Value *(IRBuilder<> &, CallInst &)> build) {
   for (User *user : make_early_inc_range(callee.users())) {
     auto *call = cast<CallInst>(user);
     IRBuilder<> builder(call);
@@ -81,7 +82,8 @@ static void placeWorkgroup(Function &kernel, int64_t staticBytes) {
                         FunctionType::get(builder.getPtrTy(), false)));
     Value *address = builder.CreateAddrSpaceCast(
         builder.CreateConstGEP1_64(builder.getInt8Ty(), base,
-                                   global->isDeclaration() ? staticBytes : offset),
+                                   global->isDeclaration() ? staticBytes
+                                                           : offset),
         global->getType());
     global->replaceUsesWithIf(address, [&](Use &use) {
       auto *user = dyn_cast<Instruction>(use.getUser());
@@ -99,12 +101,14 @@ static void placeAllocas(Function &kernel) {
     IRBuilder<> builder(alloca);
     Value *bytes = builder.CreateMul(
         builder.CreateZExtOrTrunc(alloca->getArraySize(), builder.getInt64Ty()),
-        builder.getInt64(kernel.getDataLayout().getTypeAllocSize(alloca->getAllocatedType())));
+        builder.getInt64(kernel.getDataLayout().getTypeAllocSize(
+            alloca->getAllocatedType())));
     Value *memory = builder.CreateCall(
-        kernel.getParent()->getOrInsertFunction("heddleCpuAllocate", builder.getPtrTy(),
-                                                builder.getInt64Ty()),
+        kernel.getParent()->getOrInsertFunction(
+            "heddleCpuAllocate", builder.getPtrTy(), builder.getInt64Ty()),
         bytes);
-    alloca->replaceAllUsesWith(builder.CreateAddrSpaceCast(memory, alloca->getType()));
+    alloca->replaceAllUsesWith(
+        builder.CreateAddrSpaceCast(memory, alloca->getType()));
     alloca->eraseFromParent();
   }
 }

@@ -30,10 +30,12 @@ static void mapGlobal(GlobalVariable &global) {
     };
     if (none_of(global.uses(), isHere))
       continue;
-    IRBuilder<> builder(&*function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+    IRBuilder<> builder(
+        &*function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
     Type *pointer = builder.getPtrTy(), *word = builder.getInt64Ty();
     CallInst *copy = builder.CreateCall(
-        module.getOrInsertFunction("heddleMapGlobal", pointer, pointer, word, word),
+        module.getOrInsertFunction("heddleMapGlobal", pointer, pointer, word,
+                                   word),
         {&global,
          builder.getInt64(
              module.getDataLayout().getTypeAllocSize(global.getValueType())),
@@ -51,18 +53,21 @@ static void mirrorAccesses(Function &function) {
 
   Module &module = *function.getParent();
   for (Instruction &instruction : instructions(function)) {
-    if (!isa<LoadInst, StoreInst, AtomicRMWInst, AtomicCmpXchgInst>(instruction))
+    if (!isa<LoadInst, StoreInst, AtomicRMWInst, AtomicCmpXchgInst>(
+            instruction))
       continue;
-    Use &address = instruction.getOperandUse(isa<StoreInst>(instruction) ? 1 : 0);
+    Use &address =
+        instruction.getOperandUse(isa<StoreInst>(instruction) ? 1 : 0);
     if (isa<AllocaInst>(getUnderlyingObject(address)))
       continue;
     IRBuilder<> builder(&instruction);
     Type *pointer = builder.getPtrTy(), *word = builder.getInt64Ty();
     Value *mirror = builder.CreateCall(
-        module.getOrInsertFunction("heddleHostAccess", pointer, pointer, word, word),
+        module.getOrInsertFunction("heddleHostAccess", pointer, pointer, word,
+                                   word),
         {builder.CreateAddrSpaceCast(address, pointer),
-         builder.getInt64(
-             module.getDataLayout().getTypeStoreSize(instruction.getAccessType())),
+         builder.getInt64(module.getDataLayout().getTypeStoreSize(
+             instruction.getAccessType())),
          builder.getInt64(!isa<LoadInst>(instruction))});
     address.set(builder.CreateAddrSpaceCast(mirror, address->getType()));
   }
@@ -74,7 +79,8 @@ std::unique_ptr<Module> heddle::translateHost(mlir::ModuleOp module,
   SmallVector<std::string> globals;
   for (auto global :
        make_early_inc_range(module.getOps<mlir::memref::GlobalOp>())) {
-    if (!mlir::gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(global.getType()))
+    if (!mlir::gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
+            global.getType()))
       globals.push_back(global.getName().str());
     else if (global.symbolKnownUseEmpty(module))
       global.erase();
@@ -87,13 +93,15 @@ std::unique_ptr<Module> heddle::translateHost(mlir::ModuleOp module,
     // The numbers that the descriptors built so far assume.
     using Space = mlir::gpu::AddressSpace;
     return mlir::Builder(space.getContext())
-        .getI64IntegerAttr(space.getValue() == Space::Global ? NVPTXAS::ADDRESS_SPACE_GLOBAL
+        .getI64IntegerAttr(space.getValue() == Space::Global
+                               ? NVPTXAS::ADDRESS_SPACE_GLOBAL
                            : space.getValue() == Space::Workgroup
                                ? NVPTXAS::ADDRESS_SPACE_SHARED
                                : NVPTXAS::ADDRESS_SPACE_GENERIC);
   });
   spaces.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
-                                      /*replaceLocs=*/false, /*replaceTypes=*/true);
+                                      /*replaceLocs=*/false,
+                                      /*replaceTypes=*/true);
   lowerAsserts(module);
   if (failed(runPasses(module,
                        "expand-strided-metadata,lower-affine,arith-expand,"
@@ -170,7 +178,8 @@ static bool usesBfloat(const Module &module) {
 }
 
 /// Builds the `runtime::Program`, field by field.
-static void addProgram(CompiledProgram &program, const CompileOptions &options) {
+static void addProgram(CompiledProgram &program,
+                       const CompileOptions &options) {
   Module &module = *program.host;
   IRBuilder<> builder(module.getContext());
   Constant *null = ConstantPointerNull::get(builder.getPtrTy());
@@ -190,7 +199,8 @@ static void addProgram(CompiledProgram &program, const CompileOptions &options) 
   };
   addVariable(
       ConstantStruct::getAnon(
-          {builder.getInt64(options.forCpu ? HeddleDeviceCpu : HeddleDeviceCuda),
+          {builder.getInt64(options.forCpu ? HeddleDeviceCpu
+                                           : HeddleDeviceCuda),
            builder.getInt64(options.target->warpSize),
            options.forCpu ? null : addText(program.ptx),
            addVariable(ConstantStruct::getAnon(module.getContext(), kernels),
@@ -210,8 +220,8 @@ void heddle::finishHost(CompiledProgram &program,
       pollInLoops(function);
   if (usesBfloat(module)) {
     SMDiagnostic error;
-    Linker::linkModules(module,
-                        parseAssemblyString(kRounding, error, module.getContext()));
+    Linker::linkModules(
+        module, parseAssemblyString(kRounding, error, module.getContext()));
   }
   addProgram(program, options);
 }

@@ -18,16 +18,16 @@ bool heddle::mayBeWritten(Value buffer) {
     if (auto launch = dyn_cast<gpu::LaunchFuncOp>(user)) {
       auto kernel = SymbolTable::lookupNearestSymbolFrom<gpu::GPUFuncOp>(
           launch, launch.getKernel());
-      return !kernel ||
-             mayBeWritten(kernel.getArgument(
-                 use.getOperandNumber() -
-                 launch.getKernelOperands().getBeginOperandIndex()));
+      return !kernel || mayBeWritten(kernel.getArgument(
+                            use.getOperandNumber() -
+                            launch.getKernelOperands().getBeginOperandIndex()));
     }
     if (isa<func::ReturnOp>(user))
       return false;
     auto effects = dyn_cast<MemoryEffectOpInterface>(user);
     if (!effects || user->hasTrait<OpTrait::IsTerminator>() ||
-        isa<memref::ExtractAlignedPointerAsIndexOp, UnrealizedConversionCastOp>(user) ||
+        isa<memref::ExtractAlignedPointerAsIndexOp, UnrealizedConversionCastOp>(
+            user) ||
         effects.hasEffect<MemoryEffects::Write>())
       return true;
     return llvm::any_of(user->getResults(), [](Value result) {
@@ -86,9 +86,9 @@ static void promoteAlloca(IRRewriter &rewriter, memref::AllocaOp alloca) {
       }))
     return;
   rewriter.setInsertionPoint(alloca);
-  rewriter.replaceOpWithNewOp<memref::AllocOp>(
-      alloca, alloca.getType(), alloca.getDynamicSizes(),
-      alloca.getSymbolOperands());
+  rewriter.replaceOpWithNewOp<memref::AllocOp>(alloca, alloca.getType(),
+                                               alloca.getDynamicSizes(),
+                                               alloca.getSymbolOperands());
 }
 
 static void copyOnDevice(memref::CopyOp copy) {

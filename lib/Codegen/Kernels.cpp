@@ -51,7 +51,7 @@ static LogicalResult lowerModule(gpu::GPUModuleOp module,
   if (options.forCpu && failed(lowerForCpu(module, program.syncSites)))
     return failure();
   return runPasses(module, "convert-gpu-to-nvvm,convert-math-to-llvm,"
-"reconcile-unrealized-casts");
+                           "reconcile-unrealized-casts");
 }
 
 /// The intrinsic that does exactly what the libdevice function `name` does.
@@ -98,7 +98,8 @@ static void refine(llvm::Module &module, const CompileOptions &options,
   for (llvm::GlobalVariable &global : module.globals()) {
     bool isShared =
         global.getAddressSpace() == llvm::NVPTXAS::ADDRESS_SPACE_SHARED;
-    // An array of no bytes is the dynamic shared memory, which has no home here.
+    // An array of no bytes is the dynamic shared memory, which has no home
+    // here.
     if (isShared && global.getValueType()->isEmptyTy() &&
         global.getName().starts_with("__dynamic_shmem__")) {
       global.setInitializer(nullptr);

@@ -44,14 +44,16 @@ static Origin findOrigin(Value buffer, const Target &target) {
   }
   Origin origin;
   auto argument = dyn_cast<BlockArgument>(buffer);
-  auto function = argument && argument.getOwner()->isEntryBlock()
-                      ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
-                      : nullptr;
+  auto function =
+      argument && argument.getOwner()->isEntryBlock()
+          ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
+          : nullptr;
   if (buffer.getDefiningOp<memref::AllocOp>()) {
     origin = {buffer, true, target.vectorBytes};
   } else if (function) {
     unsigned index = argument.getArgNumber();
-    auto alignment = function.getArgAttrOfType<IntegerAttr>(index, "llvm.align");
+    auto alignment =
+        function.getArgAttrOfType<IntegerAttr>(index, "llvm.align");
     origin = {buffer, function.getArgAttr(index, "llvm.noalias") != nullptr,
               alignment ? alignment.getInt() : 1};
   }
@@ -160,15 +162,19 @@ static Value storeStruct(ImplicitLocOpBuilder &builder, ValueRange values) {
   {
     // In a loop, the stack would grow with each launch.
     OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(
-        &builder.getBlock()->getParent()->getParentOfType<func::FuncOp>().front());
-    memory = LLVM::AllocaOp::create(builder, pointer, type, buildInt(builder, 1));
+    builder.setInsertionPointToStart(&builder.getBlock()
+                                          ->getParent()
+                                          ->getParentOfType<func::FuncOp>()
+                                          .front());
+    memory =
+        LLVM::AllocaOp::create(builder, pointer, type, buildInt(builder, 1));
   }
   for (auto [index, value] : llvm::enumerate(values))
     LLVM::StoreOp::create(
         builder, value,
-        LLVM::GEPOp::create(builder, pointer, type, memory,
-                            ArrayRef<LLVM::GEPArg>{0, static_cast<int32_t>(index)}));
+        LLVM::GEPOp::create(
+            builder, pointer, type, memory,
+            ArrayRef<LLVM::GEPArg>{0, static_cast<int32_t>(index)}));
   return memory;
 }
 
@@ -180,19 +186,22 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
            << "launches with clusters are not supported; drop the cluster size";
   auto toWord = [&](Value value) -> Value {
     if (value.getType().isIndex())
-      return builder.createOrFold<arith::IndexCastOp>(builder.getI64Type(), value);
-    return value.getType().isInteger(64)
-               ? value
-               : builder.createOrFold<arith::ExtSIOp>(builder.getI64Type(), value);
+      return builder.createOrFold<arith::IndexCastOp>(builder.getI64Type(),
+                                                      value);
+    return value.getType().isInteger(64) ? value
+                                         : builder.createOrFold<arith::ExtSIOp>(
+                                               builder.getI64Type(), value);
   };
   SmallVector<Value> sizes;
   for (auto [dims, limits, what] :
        {std::tuple(launch.getGridSizeOperandValues(), target.maxGrid, "grid"),
-        std::tuple(launch.getBlockSizeOperandValues(), target.maxBlock, "block")})
-    for (auto [axis, size, limit] :
-         llvm::zip(StringRef("xyz"), std::array{dims.x, dims.y, dims.z}, limits))
-      if (failed(checkSize(builder, sizes.emplace_back(toWord(size)), limit,
-                           llvm::formatv("the {0} size along {1}", what, axis).str())))
+        std::tuple(launch.getBlockSizeOperandValues(), target.maxBlock,
+                   "block")})
+    for (auto [axis, size, limit] : llvm::zip(
+             StringRef("xyz"), std::array{dims.x, dims.y, dims.z}, limits))
+      if (failed(checkSize(
+              builder, sizes.emplace_back(toWord(size)), limit,
+              llvm::formatv("the {0} size along {1}", what, axis).str())))
         return failure();
   Value threads = builder.createOrFold<arith::MulIOp>(
       builder.createOrFold<arith::MulIOp>(sizes[3], sizes[4]), sizes[5]);
@@ -200,13 +209,13 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
   sizes.push_back(bytes ? toWord(bytes) : buildInt(builder, 0));
   if (failed(checkSize(builder, threads, target.maxThreads,
                        "the number of threads in a block")) ||
-      failed(checkSize(builder,
-                       builder.createOrFold<arith::SelectOp>(
-                           builder.createOrFold<arith::CmpIOp>(
-                               arith::CmpIPredicate::eq, sizes.back(),
-                               buildInt(builder, 0)),
-                           buildInt(builder, 1), sizes.back()),
-                       target.maxWorkgroupBytes, "any dynamic shared memory")))
+      failed(checkSize(
+          builder,
+          builder.createOrFold<arith::SelectOp>(
+              builder.createOrFold<arith::CmpIOp>(
+                  arith::CmpIPredicate::eq, sizes.back(), buildInt(builder, 0)),
+              buildInt(builder, 1), sizes.back()),
+          target.maxWorkgroupBytes, "any dynamic shared memory")))
     return failure();
 
   LLVMTypeConverter converter(builder.getContext());
@@ -224,8 +233,8 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
              << "a kernel cannot take a value of type " << operand.getType()
              << "; pass ranked buffers and scalars";
     parameters.push_back(storeStruct(
-        builder,
-        UnrealizedConversionCastOp::create(builder, type, operand).getResult(0)));
+        builder, UnrealizedConversionCastOp::create(builder, type, operand)
+                     .getResult(0)));
   }
   callRuntime(builder, "heddleLaunch", nullptr,
               {buildInt(builder, kernel), storeStruct(builder, sizes),
@@ -258,7 +267,9 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
   for (auto &[kernel, uses] : launches) {
     // All kernels go in one module, and PTX allows few characters in a name.
     std::string name = kernel.getName().str();
-    std::replace_if(name.begin(), name.end(), [](char c) { return !llvm::isAlnum(c); }, '_');
+    std::replace_if(
+        name.begin(), name.end(), [](char c) { return !llvm::isAlnum(c); },
+        '_');
     name = llvm::formatv("{0}{1}_{2}", llvm::isAlpha(name.front()) ? "" : "k",
                          name, kernels.size());
     kernel.setName(name);

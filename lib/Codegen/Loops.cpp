@@ -1,9 +1,9 @@
 #include "Stages.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
@@ -21,13 +21,13 @@ static void lowerCopy(memref::CopyOp copy) {
                            arith::ConstantIndexOp::create(builder, 0));
   SmallVector<Value> ones(sizes.size(),
                           arith::ConstantIndexOp::create(builder, 1));
-  scf::buildLoopNest(builder, copy.getLoc(), zeros, sizes, ones,
-                     [&](OpBuilder &body, Location loc, ValueRange indices) {
-                       Value value = memref::LoadOp::create(
-                           body, loc, copy.getSource(), indices);
-                       memref::StoreOp::create(body, loc, value,
-                                               copy.getTarget(), indices);
-                     });
+  scf::buildLoopNest(
+      builder, copy.getLoc(), zeros, sizes, ones,
+      [&](OpBuilder &body, Location loc, ValueRange indices) {
+        Value value =
+            memref::LoadOp::create(body, loc, copy.getSource(), indices);
+        memref::StoreOp::create(body, loc, value, copy.getTarget(), indices);
+      });
   copy.erase();
 }
 
@@ -64,8 +64,8 @@ static LogicalResult lowerVectors(ModuleOp module) {
     populateVectorToVectorCanonicalizationPatterns(patterns);
     populateVectorBitCastLoweringPatterns(patterns);
     populateVectorBroadcastLoweringPatterns(patterns);
-    populateVectorContractLoweringPatterns(patterns,
-                                           VectorContractLowering::OuterProduct);
+    populateVectorContractLoweringPatterns(
+        patterns, VectorContractLowering::OuterProduct);
     populateVectorGatherLoweringPatterns(patterns);
     populateVectorInsertExtractStridedSliceTransforms(patterns);
     populateVectorInterleaveLoweringPatterns(patterns);

@@ -111,10 +111,11 @@ llvm::Expected<Cubin> heddle::assemble(StringRef ptx, const Target &target) {
     remover.setFile(path);
   }
   auto &[input, output, log] = paths;
-  if (llvm::Error error = llvm::writeToOutput(input, [&](llvm::raw_ostream &file) {
-        file << ptx;
-        return llvm::Error::success();
-      }))
+  if (llvm::Error error =
+          llvm::writeToOutput(input, [&](llvm::raw_ostream &file) {
+            file << ptx;
+            return llvm::Error::success();
+          }))
     return error;
   int status = llvm::sys::ExecuteAndWait(
       ptxas, {ptxas, "-v", "-arch", target.name, input, "-o", output},

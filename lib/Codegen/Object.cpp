@@ -82,15 +82,17 @@ extern "C" {{
     if (result.buffer) {
       out << "typedef struct {\n  " << type << " *data;\n";
       if (int64_t rank = result.buffer.getRank())
-        out << formatv("  int64_t sizes[{0}];\n  int64_t strides[{0}];\n", rank);
+        out << formatv("  int64_t sizes[{0}];\n  int64_t strides[{0}];\n",
+                       rank);
       type = formatv("{0}_result{1}", symbol, index);
-      out << "  void *allocation; /* For heddleFree, unless null. */\n} " << type
-          << ";\n\n";
+      out << "  void *allocation; /* For heddleFree, unless null. */\n} "
+          << type << ";\n\n";
     }
     parameters.push_back(formatv("{0} *result{1}", type, index));
   }
   parameters.push_back("void *stream");
-  out << formatv(R"(/* Arrays are in the memory of {0}. Returns 0 once the work is
+  out << formatv(
+      R"(/* Arrays are in the memory of {0}. Returns 0 once the work is
  * queued on `stream`; on failure, see heddleGetLastError. */
 int {1}(
     {2});
@@ -101,8 +103,8 @@ int {1}(
 
 #endif
 )",
-                 forCpu ? "HeddleDeviceCpu" : "HeddleDeviceCuda", symbol,
-                 join(parameters, ",\n    "));
+      forCpu ? "HeddleDeviceCpu" : "HeddleDeviceCuda", symbol,
+      join(parameters, ",\n    "));
   return text;
 }
 
@@ -126,10 +128,12 @@ static void completeShape(IRBuilder<> &builder, const Parameter &argument,
     if (!type.isDynamicDim(dim))
       builder.CreateStore(builder.getInt64(type.getDimSize(dim)), size);
     if (type.getLayout().isIdentity() || ShapedType::isStatic(strides[dim]))
-      builder.CreateStore(
-          type.getLayout().isIdentity() ? dense : builder.getInt64(strides[dim]),
-          at(argument.getStrideSlot(dim)));
-    dense = builder.CreateMul(dense, builder.CreateLoad(builder.getInt64Ty(), size));
+      builder.CreateStore(type.getLayout().isIdentity()
+                              ? dense
+                              : builder.getInt64(strides[dim]),
+                          at(argument.getStrideSlot(dim)));
+    dense = builder.CreateMul(dense,
+                              builder.CreateLoad(builder.getInt64Ty(), size));
   }
 }
 
@@ -168,9 +172,10 @@ static void addCFunction(Module &module, const Signature &signature,
       {program, slots, function->getArg(types.size() - 1)});
   // A result's struct has the layout of its slots.
   for (auto [index, result] : enumerate(signature.results)) {
-    Type *type = result.buffer
-                     ? ArrayType::get(word, result.getAllocationSlot() + 1 - result.slot)
-                     : getPassedType(result.element, builder);
+    Type *type =
+        result.buffer
+            ? ArrayType::get(word, result.getAllocationSlot() + 1 - result.slot)
+            : getPassedType(result.element, builder);
     builder.CreateStore(builder.CreateLoad(type, at(result.slot)),
                         function->getArg(arguments.size() + index));
   }

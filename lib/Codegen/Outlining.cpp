@@ -47,7 +47,8 @@ static void shuffleWords(gpu::ShuffleOp shuffle) {
   unsigned bits = type.getIntOrFloatBitWidth();
   Type exact = builder.getIntegerType(bits), word = builder.getI32Type();
   Type wide = builder.getIntegerType(llvm::alignTo(bits, 32));
-  Value value = builder.createOrFold<arith::BitcastOp>(exact, shuffle.getValue());
+  Value value =
+      builder.createOrFold<arith::BitcastOp>(exact, shuffle.getValue());
   if (wide != exact)
     value = arith::ExtUIOp::create(builder, wide, value);
   Value result = arith::ConstantIntOp::create(builder, wide, 0), valid;

@@ -25,8 +25,8 @@ Value heddle::callRuntime(ImplicitLocOpBuilder &builder, StringRef name,
   SmallVector<Value> operands = llvm::map_to_vector(
       arguments, [&](Value value) { return toWord(builder, value); });
   Operation *table = getSymbolTable(builder);
-  auto function =
-      dyn_cast_if_present<LLVM::LLVMFuncOp>(SymbolTable::lookupSymbolIn(table, name));
+  auto function = dyn_cast_if_present<LLVM::LLVMFuncOp>(
+      SymbolTable::lookupSymbolIn(table, name));
   if (!function) {
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPointToStart(&table->getRegion(0).front());
@@ -100,7 +100,8 @@ Value BufferParts::join(ImplicitLocOpBuilder &builder) const {
   };
   auto [fixedStrides, fixedOffset] = type.getStridesAndOffset();
   descriptor.setOffset(builder, loc, choose(fixedOffset, offset));
-  for (auto [dim, size, stride] : llvm::enumerate(type.getShape(), fixedStrides)) {
+  for (auto [dim, size, stride] :
+       llvm::enumerate(type.getShape(), fixedStrides)) {
     descriptor.setSize(builder, loc, dim, choose(size, sizes[dim]));
     descriptor.setStride(builder, loc, dim, choose(stride, strides[dim]));
   }
@@ -133,7 +134,8 @@ Value BufferParts::getSpan(ImplicitLocOpBuilder &builder) const {
     Value isBackward = builder.createOrFold<arith::CmpIOp>(
         arith::CmpIPredicate::slt, stride, zero);
     smallest = builder.createOrFold<arith::MinSIOp>(
-        smallest, builder.createOrFold<arith::SelectOp>(isBackward, stride, size));
+        smallest,
+        builder.createOrFold<arith::SelectOp>(isBackward, stride, size));
   }
   Value bytes = builder.createOrFold<arith::MulIOp>(
       elements, buildInt(builder, getElementBytes(type.getElementType())));

@@ -23,8 +23,8 @@ FailureOr<Signature> Signature::get(func::FuncOp entry) {
                << ", which cannot be passed; use scalars, or ranked strided "
                   "arrays, of index, i1, i8 to i64, f16, bf16, f32 or f64";
       parameters.push_back({element, buffer, signature.numSlots});
-      signature.numSlots =
-          1 + (buffer ? parameters.back().getAllocationSlot() : signature.numSlots);
+      signature.numSlots = 1 + (buffer ? parameters.back().getAllocationSlot()
+                                       : signature.numSlots);
     }
     return success();
   };

@@ -49,7 +49,7 @@ void lowerShuffles(mlir::gpu::GPUModuleOp module);
 
 /// Turns barriers, shuffles and prints into calls to the CPU device.
 mlir::LogicalResult lowerForCpu(mlir::gpu::GPUModuleOp module,
-std::vector<mlir::Location> &syncSites);
+                                std::vector<mlir::Location> &syncSites);
 
 /// Lowers all `gpu.module`s, and erases them. The result is LLVM IR for NVPTX,
 /// whichever device it is for.
@@ -57,8 +57,8 @@ std::unique_ptr<llvm::Module> translateKernels(mlir::ModuleOp module,
                                                const CompileOptions &options,
                                                CompiledProgram &program);
 
-/// The workgroup variables that `kernel` uses, each with its offset. The dynamic
-/// one, a declaration, goes after all others.
+/// The workgroup variables that `kernel` uses, each with its offset. The
+/// dynamic one, a declaration, goes after all others.
 struct SharedLayout {
   llvm::SmallVector<std::pair<llvm::GlobalVariable *, int64_t>> variables;
   int64_t staticBytes = 0;

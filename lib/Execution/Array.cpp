@@ -11,7 +11,8 @@ using namespace mlir;
 using namespace heddle;
 
 llvm::Expected<Array> Array::create(Type element, ArrayRef<int64_t> shape) {
-  std::optional<int64_t> bytes = getBufferBytes(MemRefType::get(shape, element));
+  std::optional<int64_t> bytes =
+      getBufferBytes(MemRefType::get(shape, element));
   if (!bytes || *bytes / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES))
     return llvm::createStringError("an array of " + formatType(element, shape) +
                                    " does not fit in this machine's memory");
@@ -47,7 +48,8 @@ double Array::getDouble(int64_t index) const {
   if (element.isF64())
     return read<double>(*this, index);
   if (auto type = dyn_cast<FloatType>(element))
-    return APFloat(type.getFloatSemantics(), APInt(16, read<uint16_t>(*this, index)))
+    return APFloat(type.getFloatSemantics(),
+                   APInt(16, read<uint16_t>(*this, index)))
         .convertToDouble();
   return static_cast<double>(getInt(index));
 }
@@ -80,7 +82,8 @@ std::string heddle::formatType(Type element, ArrayRef<int64_t> shape) {
   return text;
 }
 
-SmallVector<int64_t> heddle::getIndices(int64_t index, ArrayRef<int64_t> shape) {
+SmallVector<int64_t> heddle::getIndices(int64_t index,
+                                        ArrayRef<int64_t> shape) {
   SmallVector<int64_t> indices(shape.size());
   for (size_t dim : llvm::reverse(llvm::seq(shape.size()))) {
     int64_t size = std::max<int64_t>(shape[dim], 1);

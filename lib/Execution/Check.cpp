@@ -24,7 +24,8 @@ struct Trial {
   std::string error;
 
   /// Without `reference`, `source` is run as it is.
-  LogicalResult compile(ModuleOp source, std::optional<ReferenceOptions> reference,
+  LogicalResult compile(ModuleOp source,
+                        std::optional<ReferenceOptions> reference,
                         const CheckOptions &options);
   /// Does not use MLIR's context, so another thread may.
   void run(ArrayRef<Array> inputs);
@@ -90,10 +91,12 @@ static Finding makeMismatch(const Suspect &suspect, const Array &expected,
     finding.actual = actual.format(suspect.elements.front());
     finding.expected = expected.format(suspect.elements.front());
   }
-  finding.message = llvm::formatv(
-      "{0}{1} is {2}, and the original run in order gives {3}",
-      finding.element.empty() ? "" : "element " + formatIndices(finding.element) + " of ",
-      finding.buffer, finding.actual, finding.expected);
+  finding.message =
+      llvm::formatv("{0}{1} is {2}, and the original run in order gives {3}",
+                    finding.element.empty()
+                        ? ""
+                        : "element " + formatIndices(finding.element) + " of ",
+                    finding.buffer, finding.actual, finding.expected);
   return finding;
 }
 
@@ -106,15 +109,17 @@ template <typename... Ops>
 static bool holds(ModuleOp module) {
   return module
       .walk([](Operation *op) {
-        return isa<Ops...>(op) ? WalkResult::interrupt() : WalkResult::advance();
+        return isa<Ops...>(op) ? WalkResult::interrupt()
+                               : WalkResult::advance();
       })
       .wasInterrupted();
 }
 
-static LogicalResult compareOutputs(const Outputs &expected, const Outputs &actual,
-                                    ModuleOp original, Location loc,
-                                    ArrayRef<Array> inputs,
-                                    const CheckOptions &options, CheckReport &report) {
+static LogicalResult compareOutputs(const Outputs &expected,
+                                    const Outputs &actual, ModuleOp original,
+                                    Location loc, ArrayRef<Array> inputs,
+                                    const CheckOptions &options,
+                                    CheckReport &report) {
   if (expected.results.size() != actual.results.size())
     return emitError(loc) << "this function has " << actual.results.size()
                           << " results, and the original has "
@@ -122,8 +127,9 @@ static LogicalResult compareOutputs(const Outputs &expected, const Outputs &actu
                           << "; keep all results when mapping";
   // What becomes of a tensor argument's buffer is not defined.
   std::vector<Suspect> suspects;
-  for (auto [number, type] : llvm::enumerate(
-           original.lookupSymbol<func::FuncOp>(options.entry).getArgumentTypes()))
+  for (auto [number, type] :
+       llvm::enumerate(original.lookupSymbol<func::FuncOp>(options.entry)
+                           .getArgumentTypes()))
     if (isa<MemRefType>(type))
       suspects.push_back({false, number});
   for (size_t number : llvm::seq(expected.results.size()))
@@ -151,20 +157,25 @@ static LogicalResult compareOutputs(const Outputs &expected, const Outputs &actu
     });
   };
   // A kernel that rounds just as the original does is not wrong.
-  if (llvm::any_of(suspects, [&](const Suspect &s) { return s.of(actual).isFloat(); }))
-    appeal({/*widen=*/false, /*reverse=*/false}, [&](Suspect &suspect, const Array &narrow) {
-      std::vector<int64_t> others = findDifferences(narrow, suspect.of(actual), options);
-      llvm::erase_if(suspect.elements, [&](int64_t element) {
-        return !llvm::binary_search(others, element);
-      });
-      return suspect.elements.empty();
-    });
+  if (llvm::any_of(suspects,
+                   [&](const Suspect &s) { return s.of(actual).isFloat(); }))
+    appeal({/*widen=*/false, /*reverse=*/false},
+           [&](Suspect &suspect, const Array &narrow) {
+             std::vector<int64_t> others =
+                 findDifferences(narrow, suspect.of(actual), options);
+             llvm::erase_if(suspect.elements, [&](int64_t element) {
+               return !llvm::binary_search(others, element);
+             });
+             return suspect.elements.empty();
+           });
   if (holds<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(original))
-    appeal({/*widen=*/true, /*reverse=*/true}, [&](Suspect &suspect, const Array &backward) {
+    appeal({/*widen=*/true, /*reverse=*/true}, [&](Suspect &suspect,
+                                                   const Array &backward) {
       if (findDifferences(suspect.of(expected), backward, options).empty())
         return false;
-      report.notes.push_back(suspect.getName() +
-                             " depends on the order of atomics, so it was not compared");
+      report.notes.push_back(
+          suspect.getName() +
+          " depends on the order of atomics, so it was not compared");
       return true;
     });
   for (const Suspect &suspect : suspects)
@@ -174,7 +185,8 @@ static LogicalResult compareOutputs(const Outputs &expected, const Outputs &actu
 }
 
 /// Adds the faults of the original itself, which no mapping is to blame for.
-static void addOwnFaults(std::vector<Finding> own, std::vector<Finding> &findings) {
+static void addOwnFaults(std::vector<Finding> own,
+                         std::vector<Finding> &findings) {
   auto isOf = [](Kind kind) {
     return [kind](const Finding &finding) { return finding.kind == kind; };
   };
@@ -201,7 +213,8 @@ FailureOr<CheckReport> heddle::check(ModuleOp mapped, ModuleOp original,
   Trial trial, reference;
   if (failed(trial.compile(mapped, std::nullopt, options)))
     return failure();
-  std::future<void> running = std::async(std::launch::async, [&] { trial.run(inputs); });
+  std::future<void> running =
+      std::async(std::launch::async, [&] { trial.run(inputs); });
   if (original) {
     if (failed(reference.compile(original, ReferenceOptions(), options)))
       return failure();
@@ -218,8 +231,9 @@ FailureOr<CheckReport> heddle::check(ModuleOp mapped, ModuleOp original,
       !error.empty()) {
     if (!heddleInterrupted) {
       if (report.findings.empty())
-        return emitError(loc) << (trial.outputs ? "the original" : "the program")
-                              << " failed: " << error;
+        return emitError(loc)
+               << (trial.outputs ? "the original" : "the program")
+               << " failed: " << error;
       report.notes.push_back("the run ended early: " + error);
       return report;
     }
@@ -227,12 +241,13 @@ FailureOr<CheckReport> heddle::check(ModuleOp mapped, ModuleOp original,
     LocationAttr kernel = trial.checker->lastKernel;
     timeout.kind = Kind::Timeout;
     timeout.loc = kernel ? kernel : LocationAttr(loc);
-    timeout.message = llvm::formatv("this {0} did not end within the time allowed",
-                                    kernel ? "kernel" : "program");
+    timeout.message =
+        llvm::formatv("this {0} did not end within the time allowed",
+                      kernel ? "kernel" : "program");
     return report;
   }
-  if (isSound && failed(compareOutputs(*reference.outputs, *trial.outputs, original,
-                                       loc, inputs, options, report)))
+  if (isSound && failed(compareOutputs(*reference.outputs, *trial.outputs,
+                                       original, loc, inputs, options, report)))
     return failure();
   return report;
 }

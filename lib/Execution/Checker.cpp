@@ -44,7 +44,8 @@ template <bool InOrder>
 void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
                     Record current) {
   // Each block finds its workgroup memory new.
-  uint64_t birth = buffer.site->space == Space::Workgroup ? threads.blockTime : 1;
+  uint64_t birth =
+      buffer.site->space == Space::Workgroup ? threads.blockTime : 1;
   auto precedes = [&](Record record) {
     return record.getTime() < birth ||
            (InOrder ? loops.precedes(record) : threads.precedes(record));
@@ -74,8 +75,9 @@ void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
   }
   if (write.getTime() < birth && buffer.site->isScratch)
     noteUnwritten(buffer, granule, current);
-  remember(&(kind == AccessKind::Read ? buffer.reads : buffer.atomics)[2 * granule],
-           current, precedes);
+  remember(
+      &(kind == AccessKind::Read ? buffer.reads : buffer.atomics)[2 * granule],
+      current, precedes);
 }
 
 template <bool InOrder>
@@ -121,8 +123,10 @@ void Checker::declare(int64_t site, uintptr_t begin, int64_t bytes) {
   bool isLasting = info.space == Space::Workgroup || !info.isScratch;
   ShadowBuffer *known = isLasting ? memory.find(begin) : nullptr;
   if (!known || known->site->space != info.space || known->bytes == 0) {
-    ShadowBuffer &buffer = memory.add(
-        info, begin, bytes == kDynamicSharedBytes ? dynamicBytes : std::max<int64_t>(bytes, 0));
+    ShadowBuffer &buffer =
+        memory.add(info, begin,
+                   bytes == kDynamicSharedBytes ? dynamicBytes
+                                                : std::max<int64_t>(bytes, 0));
     buffer.shape = info.shape;
     auto size = pendingSizes.begin();
     for (int64_t &dim : buffer.shape)
@@ -173,7 +177,8 @@ void Checker::passWarpSync(int32_t site, int32_t firstThread, uint64_t lanes) {
 template <bool InOrder>
 static int32_t onAccess(int64_t site, uintptr_t base, uintptr_t address,
                         int64_t badDim, int64_t badIndex, int64_t badSize) {
-  return active->access<InOrder>(site, base, address, badDim, badIndex, badSize);
+  return active->access<InOrder>(site, base, address, badDim, badIndex,
+                                 badSize);
 }
 
 template <typename Function>
@@ -185,10 +190,12 @@ llvm::Expected<Outputs> Checker::run(CompiledProgram &program,
                                      ArrayRef<Array> inputs, bool reversed) {
   llvm::Expected<Executable> executable = Executable::load(
       program, /*quickly=*/true,
-      {{"heddleCheckAccess", toAddress(inOrder ? onAccess<true> : onAccess<false>)},
+      {{"heddleCheckAccess",
+        toAddress(inOrder ? onAccess<true> : onAccess<false>)},
        {"heddleCheckSize",
         toAddress([](int64_t size) { active->pendingSizes.push_back(size); })},
-       {"heddleCheckDeclare", toAddress([](int64_t site, uintptr_t begin, int64_t bytes) {
+       {"heddleCheckDeclare",
+        toAddress([](int64_t site, uintptr_t begin, int64_t bytes) {
           active->declare(site, begin, bytes);
         })},
        {"heddleCheckRelease",

@@ -79,7 +79,8 @@ private:
   std::vector<Recent> recent;
   /// Two records cannot stand for a warp whose lanes meet in parts.
   std::unordered_map<const Record *, llvm::SmallVector<Record>> overflow;
-  llvm::DenseMap<std::tuple<unsigned, const void *, const void *>, size_t> folded;
+  llvm::DenseMap<std::tuple<unsigned, const void *, const void *>, size_t>
+      folded;
   /// Reads of unwritten memory, by address, that may yet turn out to be races.
   struct Unwritten {
     Finding finding;

@@ -4,7 +4,10 @@ using namespace mlir;
 using namespace heddle;
 
 static double getDefaultRtol(Type element) {
-  return element.isF64() ? 1e-9 : element.isF32() ? 1e-4 : element.isF16() ? 1e-2 : 5e-2;
+  return element.isF64()   ? 1e-9
+         : element.isF32() ? 1e-4
+         : element.isF16() ? 1e-2
+                           : 5e-2;
 }
 
 /// The size of a typical element. Errors from cancellation scale with this, not
@@ -12,13 +15,14 @@ static double getDefaultRtol(Type element) {
 static double getMedianMagnitude(const Array &array) {
   constexpr int64_t samples = 65537;
   std::vector<double> magnitudes;
-  for (int64_t index = 0, size = array.size(), step = (size / samples) | 1; index < size;
-       index += step)
+  for (int64_t index = 0, size = array.size(), step = (size / samples) | 1;
+       index < size; index += step)
     if (double value = std::abs(array.getDouble(index)); std::isnormal(value))
       magnitudes.push_back(value);
   if (magnitudes.empty())
     return 0;
-  auto middle = magnitudes.begin() + static_cast<ptrdiff_t>(magnitudes.size() - 1) / 2;
+  auto middle =
+      magnitudes.begin() + static_cast<ptrdiff_t>(magnitudes.size() - 1) / 2;
   std::nth_element(magnitudes.begin(), middle, magnitudes.end());
   return *middle;
 }
@@ -31,7 +35,8 @@ std::vector<int64_t> heddle::findDifferences(const Array &expected,
     return differences;
   bool isFloat = expected.isFloat();
   double rtol = options.rtol.value_or(getDefaultRtol(expected.element));
-  double atol = options.atol.value_or(isFloat ? rtol * getMedianMagnitude(expected) : 0);
+  double atol =
+      options.atol.value_or(isFloat ? rtol * getMedianMagnitude(expected) : 0);
   auto matches = [&](int64_t index) {
     if (!isFloat)
       return expected.getInt(index) == actual.getInt(index);

@@ -28,9 +28,10 @@ void Counters::countGlobal(int64_t bytes, Counts &total) {
   uint64_t coveredBytes = 0, coveredSectors = 0;
   for (uint64_t address : global) {
     uint64_t end = address + bytes, endSector = ((end - 1) >> shift) + 1;
-    total.bytesNeeded += static_cast<int64_t>(end - std::max(address, coveredBytes));
-    total.sectorsMoved +=
-        static_cast<int64_t>(endSector - std::max(address >> shift, coveredSectors));
+    total.bytesNeeded +=
+        static_cast<int64_t>(end - std::max(address, coveredBytes));
+    total.sectorsMoved += static_cast<int64_t>(
+        endSector - std::max(address >> shift, coveredSectors));
     coveredBytes = end;
     coveredSectors = endSector;
   }
@@ -43,7 +44,8 @@ int64_t Counters::countConflicts(ArrayRef<uint64_t> addresses,
   uint64_t bankMask = target.banks - 1;
   auto forEachWord = [&](auto visit) {
     for (uint64_t address : addresses)
-      for (uint64_t word = address >> shift; word <= (address + bytes - 1) >> shift; ++word)
+      for (uint64_t word = address >> shift;
+           word <= (address + bytes - 1) >> shift; ++word)
         visit(word);
   };
   // Most requests have no conflict, which one look at each word shows.
@@ -74,15 +76,16 @@ void Counters::flushSite(int64_t site) {
   for (const std::vector<uint64_t> &lane : lanes)
     longest = std::max(longest, lane.size());
   // Wide accesses to workgroup memory are served a part of the warp at a time.
-  size_t together = std::clamp<int64_t>(
-      target.banks * target.bankBytes / (access.bytes * access.calls), 1, target.banks);
+  size_t together = std::clamp<int64_t>(target.banks * target.bankBytes /
+                                            (access.bytes * access.calls),
+                                        1, target.banks);
   Counts total;
   for (size_t first = 0; first < longest; first += access.calls) {
     for (size_t start = 0; start < lanes.size(); start += together) {
       for (const std::vector<uint64_t> &lane :
            ArrayRef(lanes).drop_front(start).take_front(together))
-        for (size_t call = first; call < std::min<size_t>(first + access.calls, lane.size());
-             ++call)
+        for (size_t call = first;
+             call < std::min<size_t>(first + access.calls, lane.size()); ++call)
           if (lane[call] != 0)
             (lane[call] & 1 ? workgroup : global).push_back(lane[call] >> 1);
       if (!workgroup.empty())
@@ -106,12 +109,15 @@ void Counters::flush() {
 }
 
 void Counters::report(MutableArrayRef<KernelCounts> kernels) const {
-  std::map<std::tuple<int64_t, StringRef, unsigned>, std::pair<LocationAttr, Counts>> lines;
+  std::map<std::tuple<int64_t, StringRef, unsigned>,
+           std::pair<LocationAttr, Counts>>
+      lines;
   for (const auto &[key, count] : counts) {
     Location loc = Location::getFromOpaquePointer(key.second);
     auto file = loc->findInstanceOf<FileLineColLoc>();
-    auto &[first, sum] = lines[{key.first, file ? file.getFilename().getValue() : "",
-                                file ? file.getLine() : 0}];
+    auto &[first, sum] =
+        lines[{key.first, file ? file.getFilename().getValue() : "",
+               file ? file.getLine() : 0}];
     first = loc;
     sum += count;
   }

@@ -31,7 +31,9 @@ public:
   void flush();
 
   /// The counts of the running kernel at `loc`.
-  Counts &at(mlir::Location loc) { return counts[{kernel, loc.getAsOpaquePointer()}]; }
+  Counts &at(mlir::Location loc) {
+    return counts[{kernel, loc.getAsOpaquePointer()}];
+  }
 
   /// Adds all counts to `kernels`, line by line.
   void report(llvm::MutableArrayRef<KernelCounts> kernels) const;
@@ -49,7 +51,8 @@ private:
 
   void touch(int64_t site);
   void countGlobal(int64_t bytes, Counts &total);
-  int64_t countConflicts(llvm::ArrayRef<uint64_t> addresses, int64_t bytes) const;
+  int64_t countConflicts(llvm::ArrayRef<uint64_t> addresses,
+                         int64_t bytes) const;
   void flushSite(int64_t site);
 
   const Sites &sites;

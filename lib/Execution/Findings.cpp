@@ -12,9 +12,9 @@ using Kind = Finding::Kind;
 static constexpr size_t kMaxUnwritten = 16384;
 
 StringRef heddle::getFindingName(Kind kind) {
-  static constexpr StringLiteral names[] = {"race",          "divergent-barrier",
-                                            "out-of-bounds", "uninitialized",
-                                            "mismatch",      "timeout"};
+  static constexpr StringLiteral names[] = {
+      "race",          "divergent-barrier", "out-of-bounds",
+      "uninitialized", "mismatch",          "timeout"};
   return names[llvm::to_underlying(kind)];
 }
 
@@ -33,10 +33,12 @@ static StringRef getVerb(AccessKind kind) {
 /// A new finding to fill in, or null if it repeats one.
 Finding *Checker::addFinding(Kind kind, Location loc, LocationAttr other,
                              int64_t count) {
-  const void *first = loc.getAsOpaquePointer(), *second = other.getAsOpaquePointer();
-  auto [entry, isNew] = folded.try_emplace(
-      {llvm::to_underlying(kind), std::min(first, second), std::max(first, second)},
-      findings.size());
+  const void *first = loc.getAsOpaquePointer(),
+             *second = other.getAsOpaquePointer();
+  auto [entry, isNew] =
+      folded.try_emplace({llvm::to_underlying(kind), std::min(first, second),
+                          std::max(first, second)},
+                         findings.size());
   if (isNew)
     return &findings.emplace_back();
   findings[entry->second].count += count;
@@ -54,13 +56,15 @@ Finding Checker::describe(const ShadowBuffer *buffer, uintptr_t address,
     who = format(finding.thread.emplace(threads.identify(record)));
   std::string what = "memory that was freed or is in no buffer";
   if (buffer) {
-    int64_t index = llvm::divideFloorSigned(static_cast<int64_t>(address - buffer->begin),
-                                            buffer->site->elementBytes);
+    int64_t index =
+        llvm::divideFloorSigned(static_cast<int64_t>(address - buffer->begin),
+                                buffer->site->elementBytes);
     finding.buffer = buffer->site->name;
     finding.element = buffer->shape.empty() || index < 0
                           ? SmallVector<int64_t>{index}
                           : getIndices(index, buffer->shape);
-    what = "element " + formatIndices(finding.element) + " of " + finding.buffer;
+    what =
+        "element " + formatIndices(finding.element) + " of " + finding.buffer;
   }
   finding.message = llvm::formatv("{0} {1} {2}", who, getVerb(site.kind), what);
   return finding;
@@ -80,41 +84,50 @@ void Checker::reportRace(const ShadowBuffer &buffer, uint64_t granule,
   finding->noteLoc = other.loc;
   if (inOrder) {
     finding->message = llvm::formatv(
-        "the loop at {0} is not parallel: one iteration {1} element {2} of {3}, "
+        "the loop at {0} is not parallel: one iteration {1} element {2} of "
+        "{3}, "
         "which another {4}; use scf.for, atomics or a second buffer",
-        describeLocation(sites.loops[loops.findCarrier(earlier)]), getVerb(site.kind),
-        formatIndices(finding->element), finding->buffer, getVerb(other.kind));
-    finding->note = llvm::formatv("the other iteration {0} it here", getVerb(other.kind));
+        describeLocation(sites.loops[loops.findCarrier(earlier)]),
+        getVerb(site.kind), formatIndices(finding->element), finding->buffer,
+        getVerb(other.kind));
+    finding->note =
+        llvm::formatv("the other iteration {0} it here", getVerb(other.kind));
     return;
   }
   finding->message += llvm::formatv(
       ", which another thread {0}, {1}", getVerb(other.kind),
       threads.isOfEarlierBlock(earlier) ? "and nothing orders blocks"
                                         : "with no barrier between");
-  finding->note = llvm::formatv("{0} {1} it here", format(threads.identify(earlier)),
-                                getVerb(other.kind));
+  finding->note =
+      llvm::formatv("{0} {1} it here", format(threads.identify(earlier)),
+                    getVerb(other.kind));
 }
 
 void Checker::reportOutside(int64_t site, uintptr_t base, uintptr_t address,
                             int64_t badDim, int64_t badIndex, int64_t badSize) {
-  Finding *finding = addFinding(Kind::OutOfBounds, sites.accesses[site].loc, {});
+  Finding *finding =
+      addFinding(Kind::OutOfBounds, sites.accesses[site].loc, {});
   if (!finding)
     return;
   const ShadowBuffer *buffer = memory.find(base);
-  *finding = describe(buffer, address, Record(threads.now, threads.thread, site));
+  *finding =
+      describe(buffer, address, Record(threads.now, threads.thread, site));
   finding->kind = Kind::OutOfBounds;
   if (badDim != kInBounds)
-    finding->message += llvm::formatv(": index {0} is outside dimension {1}, of size {2}",
-                                      badIndex, badDim, badSize);
+    finding->message +=
+        llvm::formatv(": index {0} is outside dimension {1}, of size {2}",
+                      badIndex, badDim, badSize);
   else if (buffer)
-    finding->message += llvm::formatv(": the {0} bytes there are not all among its {1}",
-                                      sites.accesses[site].bytes, buffer->bytes);
+    finding->message +=
+        llvm::formatv(": the {0} bytes there are not all among its {1}",
+                      sites.accesses[site].bytes, buffer->bytes);
 }
 
 void Checker::noteUnwritten(const ShadowBuffer &buffer, uint64_t granule,
                             Record read) {
   uintptr_t address = buffer.begin + (granule << buffer.shift);
-  if (auto found = unwritten.find({address, read.getSite()}); found != unwritten.end()) {
+  if (auto found = unwritten.find({address, read.getSite()});
+      found != unwritten.end()) {
     ++found->second.finding.count;
     return;
   }
@@ -137,7 +150,8 @@ void Checker::reportUnwritten(bool alsoGlobal) {
       ++entry;
       continue;
     }
-    if (Finding *finding = addFinding(suspect.kind, suspect.loc, {}, suspect.count))
+    if (Finding *finding =
+            addFinding(suspect.kind, suspect.loc, {}, suspect.count))
       *finding = std::move(suspect);
     entry = unwritten.erase(entry);
   }
@@ -148,21 +162,24 @@ void Checker::diverge(runtime::Wait wait, int32_t site, int32_t thread,
   Finding *finding = addFinding(Kind::DivergentBarrier, syncSites[site], {});
   if (!finding)
     return;
-  auto identify = [&](int32_t id) { return threads.identify(Record(threads.now, id, 0)); };
+  auto identify = [&](int32_t id) {
+    return threads.identify(Record(threads.now, id, 0));
+  };
   finding->kind = Kind::DivergentBarrier;
   finding->loc = syncSites[site];
-  finding->message = llvm::formatv(
-      "{0} waits at this {1}", format(finding->thread.emplace(identify(thread))),
-      wait == runtime::Wait::Block  ? "barrier"
-      : wait == runtime::Wait::Warp ? "warp sync"
-                                    : "shuffle");
+  finding->message =
+      llvm::formatv("{0} waits at this {1}",
+                    format(finding->thread.emplace(identify(thread))),
+                    wait == runtime::Wait::Block  ? "barrier"
+                    : wait == runtime::Wait::Warp ? "warp sync"
+                                                  : "shuffle");
   if (other == thread) {
     finding->message += ", whose lanes do not include it";
     return;
   }
-  finding->message +=
-      llvm::formatv(" for {0}, which {1}", format(identify(other)),
-                    otherSite < 0 ? "has ended" : "waits for other threads or elsewhere");
+  finding->message += llvm::formatv(
+      " for {0}, which {1}", format(identify(other)),
+      otherSite < 0 ? "has ended" : "waits for other threads or elsewhere");
   if (otherSite >= 0) {
     finding->noteLoc = syncSites[otherSite];
     finding->note = "that thread waits here";

@@ -31,7 +31,8 @@ llvm::Expected<Array> Input::getArray(uint64_t seed) const {
   for (int64_t index = 0, size = array->size(); index < size; ++index) {
     auto bits = static_cast<int64_t>(random() >> 1);
     if (isFloat)
-      array->setDouble(index, std::ldexp(bits >> (63 - precision), 1 - precision) - 1);
+      array->setDouble(index,
+                       std::ldexp(bits >> (63 - precision), 1 - precision) - 1);
     else
       array->setInt(index, bits % bound);
   }
@@ -71,8 +72,9 @@ static llvm::Error parseInput(StringRef text, Type type, Input &input) {
   std::string got = "'" + text.str() + "'";
   bool hasType = false;
   if (text.ends_with_insensitive(".npy")) {
-    auto contents = llvm::MemoryBuffer::getFile(text, /*IsText=*/false,
-                                                /*RequiresNullTerminator=*/false);
+    auto contents =
+        llvm::MemoryBuffer::getFile(text, /*IsText=*/false,
+                                    /*RequiresNullTerminator=*/false);
     if (!contents)
       return createStringError(got + ": " + contents.getError().message());
     input.contents = std::move(*contents);
@@ -84,7 +86,8 @@ static llvm::Error parseInput(StringRef text, Type type, Input &input) {
     hasType = file->holds(input.element);
     got += ", which holds " + file->getTypeName() + " of shape " +
            formatIndices(file->shape);
-  } else if (wanted.empty() && (input.scalar = parseScalar(text, input.element))) {
+  } else if (wanted.empty() &&
+             (input.scalar = parseScalar(text, input.element))) {
     hasType = true;
   } else if (shaped) {
     uint64_t size = 0;
@@ -134,8 +137,9 @@ heddle::resolveInputs(func::FuncOp entry, ArrayRef<std::string> texts) {
       continue;
     }
     if (llvm::Error error = parseInput(texts.consume_front(), type, input))
-      return createStringError(llvm::formatv("argument {0} needs {1}, and got {2}",
-                                             index, type, toString(std::move(error))));
+      return createStringError(
+          llvm::formatv("argument {0} needs {1}, and got {2}", index, type,
+                        toString(std::move(error))));
   }
   return inputs;
 }
@@ -158,22 +162,26 @@ void heddle::specialize(func::FuncOp entry, ArrayRef<Input> inputs,
     entry.setArgAttr(index, "llvm.noalias", builder.getUnitAttr());
     auto buffer = dyn_cast<MemRefType>(general);
     if (!buffer || buffer.getLayout().isIdentity())
-      entry.setArgAttr(index, "llvm.align", builder.getI64IntegerAttr(alignment));
+      entry.setArgAttr(index, "llvm.align",
+                       builder.getI64IntegerAttr(alignment));
     if (general.hasStaticShape())
       continue;
     argument.setType(general.clone(input.shape));
-    Operation *cast =
-        buffer ? memref::CastOp::create(builder, argument.getLoc(), general, argument)
-                     .getOperation()
-               : tensor::CastOp::create(builder, argument.getLoc(), general, argument);
+    Operation *cast = buffer
+                          ? memref::CastOp::create(builder, argument.getLoc(),
+                                                   general, argument)
+                                .getOperation()
+                          : tensor::CastOp::create(builder, argument.getLoc(),
+                                                   general, argument);
     argument.replaceAllUsesExcept(cast->getResult(0), cast);
     changed = true;
   }
-  entry.setFunctionType(builder.getFunctionType(entry.front().getArgumentTypes(),
-                                                entry.getResultTypes()));
+  entry.setFunctionType(builder.getFunctionType(
+      entry.front().getArgumentTypes(), entry.getResultTypes()));
   // Folding alone leaves in place all that a schedule may look for.
   if (changed)
-    (void)applyPatternsGreedily(entry, FrozenRewritePatternSet(),
-                                GreedyRewriteConfig().setRegionSimplificationLevel(
-                                    GreedySimplifyRegionLevel::Disabled));
+    (void)applyPatternsGreedily(
+        entry, FrozenRewritePatternSet(),
+        GreedyRewriteConfig().setRegionSimplificationLevel(
+            GreedySimplifyRegionLevel::Disabled));
 }

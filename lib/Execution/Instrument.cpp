@@ -52,7 +52,8 @@ struct Instrumenter {
 Value Instrumenter::addSite(AccessKind kind, Type accessed, int64_t calls) {
   // A vector is not padded when it is read from a buffer of scalars.
   auto vector = dyn_cast<VectorType>(accessed);
-  int64_t bytes = vector ? vector.getNumElements() * getElementBytes(vector.getElementType())
+  int64_t bytes = vector ? vector.getNumElements() *
+                               getElementBytes(vector.getElementType())
                          : getElementBytes(accessed);
   sites.accesses.push_back({builder.getLoc(), kind, bytes, calls});
   return buildInt(builder, static_cast<int64_t>(sites.accesses.size()) - 1);
@@ -60,8 +61,9 @@ Value Instrumenter::addSite(AccessKind kind, Type accessed, int64_t calls) {
 
 /// Asks whether the `length` elements that lie `extra` past `indices` may be
 /// accessed. `extra` and `enabled` may be null.
-Value Instrumenter::ask(Value site, const BufferParts &parts, ValueRange indices,
-                        Value extra, int64_t length, Value enabled) {
+Value Instrumenter::ask(Value site, const BufferParts &parts,
+                        ValueRange indices, Value extra, int64_t length,
+                        Value enabled) {
   Type word = builder.getI64Type();
   SmallVector<Value> at;
   for (Value index : indices)
@@ -74,18 +76,22 @@ Value Instrumenter::ask(Value site, const BufferParts &parts, ValueRange indices
     bounded.emplace_back(at.size() - 1, mayCross ? at.back() : moved);
     at.back() = moved;
   }
-  for (auto [dim, index] : llvm::enumerate(ArrayRef(at).drop_back(bounded.size())))
+  for (auto [dim, index] :
+       llvm::enumerate(ArrayRef(at).drop_back(bounded.size())))
     bounded.emplace_back(dim, index);
   if (length > 1 && !mayCross && !at.empty())
-    bounded.emplace_back(at.size() - 1, builder.createOrFold<arith::AddIOp>(
-                                            at.back(), buildInt(builder, length - 1)));
+    bounded.emplace_back(at.size() - 1,
+                         builder.createOrFold<arith::AddIOp>(
+                             at.back(), buildInt(builder, length - 1)));
 
-  Value badDim = buildInt(builder, kInBounds), badIndex = badDim, badSize = badDim;
+  Value badDim = buildInt(builder, kInBounds), badIndex = badDim,
+        badSize = badDim;
   for (auto [dim, index] : llvm::reverse(bounded)) {
     Value size = parts.sizes[dim];
-    Value fits =
-        builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, size);
-    badDim = builder.createOrFold<arith::SelectOp>(fits, badDim, buildInt(builder, dim));
+    Value fits = builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult,
+                                                     index, size);
+    badDim = builder.createOrFold<arith::SelectOp>(fits, badDim,
+                                                   buildInt(builder, dim));
     badIndex = builder.createOrFold<arith::SelectOp>(fits, badIndex, index);
     badSize = builder.createOrFold<arith::SelectOp>(fits, badSize, size);
   }
@@ -93,9 +99,11 @@ Value Instrumenter::ask(Value site, const BufferParts &parts, ValueRange indices
     badDim = arith::SelectOp::create(builder, enabled, badDim,
                                      buildInt(builder, kMaskedOff));
   Value address = parts.getAddress(builder, at);
-  Value base = builder.createOrFold<LLVM::AddrSpaceCastOp>(address.getType(), parts.base);
-  Value allowed = callRuntime(builder, "heddleCheckAccess", builder.getI32Type(),
-                              {site, base, address, badDim, badIndex, badSize});
+  Value base = builder.createOrFold<LLVM::AddrSpaceCastOp>(address.getType(),
+                                                           parts.base);
+  Value allowed =
+      callRuntime(builder, "heddleCheckAccess", builder.getI32Type(),
+                  {site, base, address, badDim, badIndex, badSize});
   return arith::TruncIOp::create(builder, builder.getI1Type(), allowed);
 }
 
@@ -103,11 +111,14 @@ void Instrumenter::watchAccess(Operation *op, AccessKind kind, Value buffer,
                                ValueRange indices, Type accessed) {
   BufferParts parts = BufferParts::split(builder, buffer);
   auto vector = dyn_cast<VectorType>(accessed);
-  int64_t length =
-      vector && accessed != parts.type.getElementType() ? vector.getNumElements() : 1;
-  Value allowed = ask(addSite(kind, accessed, 1), parts, indices, {}, length, {});
+  int64_t length = vector && accessed != parts.type.getElementType()
+                       ? vector.getNumElements()
+                       : 1;
+  Value allowed =
+      ask(addSite(kind, accessed, 1), parts, indices, {}, length, {});
   bool yields = op->getNumResults() != 0;
-  auto guard = scf::IfOp::create(builder, op->getResultTypes(), allowed, yields);
+  auto guard =
+      scf::IfOp::create(builder, op->getResultTypes(), allowed, yields);
   op->replaceAllUsesWith(guard);
   op->moveBefore(guard.thenBlock(), guard.thenBlock()->begin());
   if (!yields)
@@ -118,9 +129,10 @@ void Instrumenter::watchAccess(Operation *op, AccessKind kind, Value buffer,
   Type type = op->getResult(0).getType();
   bool isNumber = !isa<BaseMemRefType>(type) &&
                   getElementTypeOrSelf(type).isSignlessIntOrIndexOrFloat();
-  scf::YieldOp::create(
-      builder, isNumber ? Value(arith::ConstantOp::create(builder, builder.getZeroAttr(type)))
-                        : Value(ub::PoisonOp::create(builder, type)));
+  scf::YieldOp::create(builder,
+                       isNumber ? Value(arith::ConstantOp::create(
+                                      builder, builder.getZeroAttr(type)))
+                                : Value(ub::PoisonOp::create(builder, type)));
 }
 
 /// Asks about each lane, and masks off those that are rejected.
@@ -128,8 +140,8 @@ template <typename MaskedOp>
 void Instrumenter::watchMasked(MaskedOp op, AccessKind kind) {
   constexpr bool isIndexed =
       llvm::is_one_of<MaskedOp, vector::GatherOp, vector::ScatterOp>::value;
-  constexpr bool isPacked =
-      llvm::is_one_of<MaskedOp, vector::ExpandLoadOp, vector::CompressStoreOp>::value;
+  constexpr bool isPacked = llvm::is_one_of<MaskedOp, vector::ExpandLoadOp,
+                                            vector::CompressStoreOp>::value;
   BufferParts parts = BufferParts::split(builder, op.getBase());
   int64_t lanes = op.getMaskVectorType().getNumElements();
   Value site = addSite(kind, parts.type.getElementType(), lanes);
@@ -139,16 +151,17 @@ void Instrumenter::watchMasked(MaskedOp op, AccessKind kind) {
     Value enabled = vector::ExtractOp::create(builder, op.getMask(), lane);
     Value extra = isPacked ? next : buildInt(builder, lane), allowed;
     if constexpr (isIndexed) {
-      extra = convertScalarToDtype(builder, op.getLoc(),
-                                   vector::ExtractOp::create(builder, op.getIndices(), lane),
-                                   word, /*isUnsignedCast=*/false);
+      extra = convertScalarToDtype(
+          builder, op.getLoc(),
+          vector::ExtractOp::create(builder, op.getIndices(), lane), word,
+          /*isUnsignedCast=*/false);
       allowed = ask(site, parts, op.getOffsets(), extra, 1, enabled);
     } else {
       allowed = ask(site, parts, op.getIndices(), extra, 1, enabled);
     }
     if (isPacked)
-      next = arith::AddIOp::create(builder, next,
-                                   arith::ExtUIOp::create(builder, word, enabled));
+      next = arith::AddIOp::create(
+          builder, next, arith::ExtUIOp::create(builder, word, enabled));
     mask = vector::InsertOp::create(builder, allowed, mask, lane);
   }
   op.getMaskMutable().assign(mask);
@@ -157,8 +170,11 @@ void Instrumenter::watchMasked(MaskedOp op, AccessKind kind) {
 void Instrumenter::declare(Value buffer, Space space, bool isScratch,
                            std::string name) {
   BufferParts parts = BufferParts::split(builder, buffer);
-  BufferSite site{std::move(name), space, isScratch,
-                  getElementBytes(parts.type.getElementType()), {}};
+  BufferSite site{std::move(name),
+                  space,
+                  isScratch,
+                  getElementBytes(parts.type.getElementType()),
+                  {}};
   // Only the launch knows the size of dynamic shared memory.
   bool isDynamic = buffer.getDefiningOp<gpu::DynamicSharedMemoryOp>();
   if (parts.type.getLayout().isIdentity() && !isDynamic)
@@ -168,11 +184,12 @@ void Instrumenter::declare(Value buffer, Space space, bool isScratch,
         callRuntime(builder, "heddleCheckSize", nullptr, value);
     }
   sites.buffers.push_back(std::move(site));
-  callRuntime(builder, "heddleCheckDeclare", nullptr,
-              {buildInt(builder, static_cast<int64_t>(sites.buffers.size()) - 1),
-               parts.getAddress(builder),
-               isDynamic ? buildInt(builder, kDynamicSharedBytes)
-                         : parts.getSpan(builder)});
+  callRuntime(
+      builder, "heddleCheckDeclare", nullptr,
+      {buildInt(builder, static_cast<int64_t>(sites.buffers.size()) - 1),
+       parts.getAddress(builder),
+       isDynamic ? buildInt(builder, kDynamicSharedBytes)
+                 : parts.getSpan(builder)});
 }
 
 void Instrumenter::declareResult(Operation *op) {
@@ -183,13 +200,14 @@ void Instrumenter::declareResult(Operation *op) {
                   cast<MemRefType>(buffer.getType()).getMemorySpace() ==
                       builder.getI64IntegerAttr(3);
   if (auto global = dyn_cast<memref::GetGlobalOp>(op))
-    return declare(buffer, isShared ? Space::Workgroup : Space::Global, isShared,
-                   "@" + global.getName().str());
+    return declare(buffer, isShared ? Space::Workgroup : Space::Global,
+                   isShared, "@" + global.getName().str());
   if (!isAllocation(op))
     return declare(buffer, Space::Workgroup, true, "dynamic shared memory");
   bool inKernel = op->getParentOfType<gpu::GPUModuleOp>();
   declare(buffer, inKernel ? Space::Private : Space::Global, true,
-          describeBuffer(buffer) + (inKernel ? ", of which each thread has its own" : ""));
+          describeBuffer(buffer) +
+              (inKernel ? ", of which each thread has its own" : ""));
 }
 
 void Instrumenter::watchLoop(Operation *loop) {
@@ -211,11 +229,13 @@ LogicalResult Instrumenter::checkHarmless(Operation *op) {
   if (Effects all = effects.get(op);
       !all.reads && !all.writes && !hasEffect<MemoryEffects::Allocate>(op))
     return success();
-  InFlightDiagnostic error = emitError(op->getLoc())
-                             << "the checker cannot follow the memory effects of '"
-                             << op->getName() << "'";
+  InFlightDiagnostic error =
+      emitError(op->getLoc())
+      << "the checker cannot follow the memory effects of '" << op->getName()
+      << "'";
   if (auto call = dyn_cast<func::CallOp>(op))
-    return error << " to " << call.getCalleeAttr() << "; give that function a body";
+    return error << " to " << call.getCalleeAttr()
+                 << "; give that function a body";
   return error << "; use memref, vector or linalg ops in its place";
 }
 
@@ -224,7 +244,8 @@ LogicalResult Instrumenter::visit(Operation *op) {
   builder.setInsertionPoint(op);
   LogicalResult result = success();
   auto byEffect = [&] {
-    return hasEffect<MemoryEffects::Write>(op) ? AccessKind::Write : AccessKind::Read;
+    return hasEffect<MemoryEffects::Write>(op) ? AccessKind::Write
+                                               : AccessKind::Read;
   };
   llvm::TypeSwitch<Operation *>(op)
       .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp,
@@ -254,14 +275,17 @@ LogicalResult Instrumenter::visit(Operation *op) {
       .Case([&](memref::DeallocOp dealloc) {
         if (isa<MemRefType>(dealloc.getMemref().getType()))
           callRuntime(builder, "heddleCheckRelease", nullptr,
-                      BufferParts::split(builder, dealloc.getMemref()).getAddress(builder));
+                      BufferParts::split(builder, dealloc.getMemref())
+                          .getAddress(builder));
       })
       .Case([&](gpu::GPUFuncOp kernel) {
         builder.setInsertionPointToStart(&kernel.front());
-        for (auto [index, buffer] : llvm::enumerate(kernel.getWorkgroupAttributions()))
+        for (auto [index, buffer] :
+             llvm::enumerate(kernel.getWorkgroupAttributions()))
           declare(buffer, Space::Workgroup, true,
                   "workgroup buffer " + std::to_string(index));
-        for (auto [index, buffer] : llvm::enumerate(kernel.getPrivateAttributions()))
+        for (auto [index, buffer] :
+             llvm::enumerate(kernel.getPrivateAttributions()))
           declare(buffer, Space::Private, true,
                   "private buffer " + std::to_string(index));
       })
@@ -285,7 +309,8 @@ LogicalResult heddle::instrument(ModuleOp module, StringRef entry,
   module.getContext()->loadDialect<ub::UBDialect>();
   SmallVector<Operation *> ops;
   module.getBody()->walk([&](Operation *op) { ops.push_back(op); });
-  Instrumenter instrumenter{sites, watchLoops, {module.getLoc(), module.getContext()}};
+  Instrumenter instrumenter{
+      sites, watchLoops, {module.getLoc(), module.getContext()}};
   for (Operation *op : ops)
     if (failed(instrumenter.visit(op)))
       return failure();
@@ -297,6 +322,7 @@ LogicalResult heddle::instrument(ModuleOp module, StringRef entry,
   instrumenter.builder.setInsertionPointToStart(&function.front());
   for (Value argument : function.getArguments())
     if (isa<MemRefType>(argument.getType()))
-      instrumenter.declare(argument, Space::Global, false, describeBuffer(argument));
+      instrumenter.declare(argument, Space::Global, false,
+                           describeBuffer(argument));
   return success();
 }

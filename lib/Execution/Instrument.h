@@ -48,8 +48,9 @@ struct Sites {
 void keepLoads(mlir::ModuleOp module);
 
 /// Makes `module` tell the checker of each buffer and access and, with
-/// `watchLoops`, of each iteration of a parallel loop. Accesses that the checker
-/// rejects are skipped. Fails on an op whose effects cannot be followed.
+/// `watchLoops`, of each iteration of a parallel loop. Accesses that the
+/// checker rejects are skipped. Fails on an op whose effects cannot be
+/// followed.
 mlir::LogicalResult instrument(mlir::ModuleOp module, llvm::StringRef entry,
                                bool watchLoops, Sites &sites);
 

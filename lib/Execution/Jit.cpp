@@ -7,7 +7,10 @@ using namespace llvm;
 using namespace heddle;
 
 static SmallVector<Executable::Symbol> getRuntimeSymbols() {
-#define SYMBOL(name) {#name, reinterpret_cast<void *>(&(name))}
+#define SYMBOL(name)                                                           \
+  {                                                                            \
+    #name, reinterpret_cast<void *>(&(name))                                   \
+  }
   return {SYMBOL(heddleFail),         SYMBOL(heddleInterrupted),
           SYMBOL(heddleInterrupt),    SYMBOL(heddleBindArgument),
           SYMBOL(heddleNewBuffer),    SYMBOL(heddleDeleteBuffer),
@@ -30,7 +33,8 @@ Expected<Executable> Executable::load(CompiledProgram &compiled, bool quickly,
     return host.takeError();
   host->setCodeGenOptLevel(quickly ? CodeGenOptLevel::None
                                    : CodeGenOptLevel::Default);
-  Expected<std::unique_ptr<TargetMachine>> machine = host->createTargetMachine();
+  Expected<std::unique_ptr<TargetMachine>> machine =
+      host->createTargetMachine();
   if (!machine)
     return machine.takeError();
   optimize(*compiled.host, **machine, quickly ? 1 : 2);
@@ -52,12 +56,13 @@ Expected<Executable> Executable::load(CompiledProgram &compiled, bool quickly,
   for (const SmallVector<Symbol> &list :
        {getRuntimeSymbols(), SmallVector<Symbol>(symbols)})
     for (auto [name, address] : list)
-      known[engine.mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address),
-                                             JITSymbolFlags::Exported};
+      known[engine.mangleAndIntern(name)] = {
+          orc::ExecutorAddr::fromPtr(address), JITSymbolFlags::Exported};
   compiled.device.reset();
   if (Error error = joinErrors(
           engine.getMainJITDylib().define(orc::absoluteSymbols(known)),
-          engine.addIRModule({std::move(compiled.host), std::move(compiled.context)})))
+          engine.addIRModule(
+              {std::move(compiled.host), std::move(compiled.context)})))
     return error;
   Expected<orc::ExecutorAddr> address = engine.lookup(kProgramSymbol);
   if (!address) {

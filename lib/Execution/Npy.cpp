@@ -16,15 +16,18 @@ static constexpr StringLiteral kMagic = "\x93NUMPY";
 static SmallVector<StringRef> findEntry(StringRef header, StringRef key,
                                         StringRef pattern) {
   SmallVector<StringRef> groups;
-  llvm::Regex(("['\"]" + key + "['\"] *: *" + pattern).str()).match(header, &groups);
+  llvm::Regex(("['\"]" + key + "['\"] *: *" + pattern).str())
+      .match(header, &groups);
   return groups;
 }
 
 static llvm::Error parseHeader(StringRef header, NpyFile &file) {
   SmallVector<StringRef> type =
       findEntry(header, "descr", "['\"]([<>|=])([biuf])([1248])['\"]");
-  SmallVector<StringRef> order = findEntry(header, "fortran_order", "(True|False)");
-  SmallVector<StringRef> shape = findEntry(header, "shape", "\\(([0-9L, ]*)\\)");
+  SmallVector<StringRef> order =
+      findEntry(header, "fortran_order", "(True|False)");
+  SmallVector<StringRef> shape =
+      findEntry(header, "shape", "\\(([0-9L, ]*)\\)");
   if (order.empty() || shape.empty())
     return createStringError("its header is damaged");
   if (type.empty())
@@ -47,7 +50,8 @@ llvm::Expected<NpyFile> NpyFile::parse(StringRef contents) {
     return createStringError("it is not a .npy file");
   int version = static_cast<unsigned char>(contents[0]);
   if (version < 1 || version > 3)
-    return createStringError("its format version is %d, not 1, 2 or 3", version);
+    return createStringError("its format version is %d, not 1, 2 or 3",
+                             version);
   const char *field = contents.data() + 2;
   size_t length = version == 1 ? llvm::support::endian::read16le(field)
                                : llvm::support::endian::read32le(field);
@@ -69,9 +73,10 @@ llvm::Expected<NpyFile> NpyFile::parse(StringRef contents) {
 std::string NpyFile::getTypeName() const {
   if (kind == 'b')
     return "bool";
-  return llvm::formatv("{0}{1}", kind == 'f'   ? "float"
-                                 : kind == 'i' ? "int"
-                                               : "uint",
+  return llvm::formatv("{0}{1}",
+                       kind == 'f'   ? "float"
+                       : kind == 'i' ? "int"
+                                     : "uint",
                        8 * itemBytes);
 }
 
@@ -129,7 +134,8 @@ void heddle::writeNpy(const Array &array, raw_ostream &out) {
   header += ")}";
   // The data starts at a multiple of 64 bytes.
   size_t prefix = kMagic.size() + 4;
-  header.resize(llvm::alignTo(prefix + header.size() + 1, 64) - prefix - 1, ' ');
+  header.resize(llvm::alignTo(prefix + header.size() + 1, 64) - prefix - 1,
+                ' ');
   out << kMagic << '\1' << '\0';
   llvm::support::endian::write<uint16_t>(out, header.size() + 1,
                                          llvm::endianness::little);
@@ -139,6 +145,7 @@ void heddle::writeNpy(const Array &array, raw_ostream &out) {
     return;
   }
   for (int64_t index = 0; index < array.size(); ++index)
-    llvm::support::endian::write(out, static_cast<float>(array.getDouble(index)),
+    llvm::support::endian::write(out,
+                                 static_cast<float>(array.getDouble(index)),
                                  llvm::endianness::little);
 }

@@ -45,10 +45,12 @@ void ThreadOrder::passWarpSync(int32_t firstThread, uint64_t lanes) {
 }
 
 static Dim3 split(int64_t number, const Dim3 &size) {
-  return {number % size[0], number / size[0] % size[1], number / size[0] / size[1]};
+  return {number % size[0], number / size[0] % size[1],
+          number / size[0] / size[1]};
 }
 
 ThreadName ThreadOrder::identify(Record record) const {
   auto next = llvm::upper_bound(blockTimes, record.getTime());
-  return {split(next - blockTimes.begin() - 1, grid), split(record.getThread(), block)};
+  return {split(next - blockTimes.begin() - 1, grid),
+          split(record.getThread(), block)};
 }

@@ -63,7 +63,9 @@ private:
 /// are unordered if they are in different iterations of a running loop.
 class LoopOrder {
 public:
-  void enter(int64_t loop, uint64_t now) { running.push_back({loop, now, now}); }
+  void enter(int64_t loop, uint64_t now) {
+    running.push_back({loop, now, now});
+  }
   void iterate(uint64_t now) { running.back().iterationTime = now; }
   void leave() { running.pop_back(); }
 

@@ -13,7 +13,8 @@ using namespace heddle;
 
 static bool isOneThread(gpu::LaunchOp launch) {
   gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
-  return isOneInteger(block.x) && isOneInteger(block.y) && isOneInteger(block.z);
+  return isOneInteger(block.x) && isOneInteger(block.y) &&
+         isOneInteger(block.z);
 }
 
 /// Whether `op` will be run by a group of threads, but runs on one here.
@@ -41,12 +42,15 @@ static void runOnce(Operation *op, bool forGrid) {
   gpu::BarrierOp::create(builder);
   Value zero = arith::ConstantIndexOp::create(builder, 0), any = zero;
   for (auto axis : {gpu::Dimension::x, gpu::Dimension::y, gpu::Dimension::z}) {
-    any = arith::OrIOp::create(builder, any, gpu::ThreadIdOp::create(builder, axis));
+    any = arith::OrIOp::create(builder, any,
+                               gpu::ThreadIdOp::create(builder, axis));
     if (forGrid)
-      any = arith::OrIOp::create(builder, any, gpu::BlockIdOp::create(builder, axis));
+      any = arith::OrIOp::create(builder, any,
+                                 gpu::BlockIdOp::create(builder, axis));
   }
   auto guard = scf::IfOp::create(
-      builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, any, zero),
+      builder,
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, any, zero),
       /*withElseRegion=*/false);
   gpu::BarrierOp::create(builder);
   op->moveBefore(guard.thenYield());
@@ -63,9 +67,12 @@ static void serializeLaunch(gpu::LaunchOp launch) {
   });
   for (Operation *op : loops) {
     auto loop = dyn_cast<scf::ForallOp>(op);
-    runOnce(op, loop && llvm::any_of(loop.getMappingAttr(),
-                                     llvm::IsaPred<gpu::GPUBlockMappingAttr,
-                                                   GlobalMappingAttr>));
+    runOnce(
+        op,
+        loop &&
+            llvm::any_of(
+                loop.getMappingAttr(),
+                llvm::IsaPred<gpu::GPUBlockMappingAttr, GlobalMappingAttr>));
   }
 }
 
@@ -87,12 +94,14 @@ static void reverseLoop(LoopLikeOpInterface loop) {
         builder, arith::CeilDivSIOp::create(builder, rest, step),
         arith::ConstantIndexOp::create(builder, 1));
     iv.replaceAllUsesExcept(
-        arith::AddIOp::create(builder, lb, arith::MulIOp::create(builder, count, step)),
+        arith::AddIOp::create(builder, lb,
+                              arith::MulIOp::create(builder, count, step)),
         rest);
   }
 }
 
-LogicalResult heddle::makeReference(ModuleOp program, ReferenceOptions options) {
+LogicalResult heddle::makeReference(ModuleOp program,
+                                    ReferenceOptions options) {
   program.getContext()->loadDialect<arith::ArithDialect, scf::SCFDialect>();
   if (Operation *op = findOpWithoutOrder(program))
     return emitError(op->getLoc())

@@ -58,12 +58,14 @@ struct DeviceArray {
 
   DeviceArray(const Parameter &parameter, ArrayRef<int64_t> slots)
       : first(llvm::bit_cast<char *>(slots[parameter.slot])),
-        shape(slots.slice(parameter.getSizeSlot(0), parameter.buffer.getRank())),
+        shape(
+            slots.slice(parameter.getSizeSlot(0), parameter.buffer.getRank())),
         strides(slots.slice(parameter.getStrideSlot(0), shape.size())),
         width(getElementBytes(parameter.element)) {}
 
   bool isDense() const {
-    return llvm::is_contained(shape, 0) || strides == ArrayRef(computeStrides(shape));
+    return llvm::is_contained(shape, 0) ||
+           strides == ArrayRef(computeStrides(shape));
   }
   /// The offsets of the lowest byte, and of the end.
   std::pair<int64_t, int64_t> getSpan() const {
@@ -111,18 +113,22 @@ static bool upload(Session &session, const Parameter &parameter,
   slots[parameter.slot] = llvm::bit_cast<int64_t>(pointer);
   std::vector<char> spread(target.isDense() ? 0 : end);
   if (!target.isDense())
-    forEachOffset(target.shape, target.strides, [&](int64_t number, int64_t offset) {
-      std::memcpy(&spread[offset * target.width],
-                  &array.bytes[number * target.width], target.width);
-    });
+    forEachOffset(
+        target.shape, target.strides, [&](int64_t number, int64_t offset) {
+          std::memcpy(&spread[offset * target.width],
+                      &array.bytes[number * target.width], target.width);
+        });
   return session.copy(pointer, (target.isDense() ? array.bytes : spread).data(),
                       end, Direction::ToDevice, nullptr);
 }
 
-static llvm::Expected<Array> download(Session &session, const Parameter &parameter,
+static llvm::Expected<Array> download(Session &session,
+                                      const Parameter &parameter,
                                       ArrayRef<int64_t> slots) {
   if (!parameter.buffer) {
-    Array scalar{parameter.element, {}, std::vector<char>(getElementBytes(parameter.element))};
+    Array scalar{parameter.element,
+                 {},
+                 std::vector<char>(getElementBytes(parameter.element))};
     scalar.setInt(0, slots[parameter.slot]);
     return scalar;
   }
@@ -138,7 +144,8 @@ static llvm::Expected<Array> download(Session &session, const Parameter &paramet
     forEachOffset(source.shape, source.strides,
                   [&, low = low](int64_t number, int64_t offset) {
                     std::memcpy(&array.bytes[number * source.width],
-                                &spread[offset * source.width - low], source.width);
+                                &spread[offset * source.width - low],
+                                source.width);
                   });
   return array;
 }
@@ -151,7 +158,8 @@ llvm::Expected<Outputs> Executable::run(Device &device,
   SmallVector<int64_t> slots(signature.numSlots);
   for (auto [parameter, input] : llvm::zip_equal(signature.arguments, inputs)) {
     if (!parameter.buffer)
-      std::memcpy(&slots[parameter.slot], input.bytes.data(), input.bytes.size());
+      std::memcpy(&slots[parameter.slot], input.bytes.data(),
+                  input.bytes.size());
     else if (!upload(session, parameter, input, slots))
       return getLastError();
   }
@@ -159,16 +167,18 @@ llvm::Expected<Outputs> Executable::run(Device &device,
     return getLastError();
   for (const Parameter &result : signature.results)
     if (result.buffer && slots[result.getAllocationSlot()] != 0)
-      session.kept.push_back(llvm::bit_cast<void *>(slots[result.getAllocationSlot()]));
+      session.kept.push_back(
+          llvm::bit_cast<void *>(slots[result.getAllocationSlot()]));
   if (!session.synchronize(nullptr))
     return getLastError();
 
   Outputs outputs;
-  for (auto [parameters, arrays] : {std::pair(&signature.arguments, &outputs.arguments),
-                                    std::pair(&signature.results, &outputs.results)})
+  for (auto [parameters, arrays] :
+       {std::pair(&signature.arguments, &outputs.arguments),
+        std::pair(&signature.results, &outputs.results)})
     for (const Parameter &parameter : *parameters)
-      if (llvm::Error error =
-              download(session, parameter, slots).moveInto(arrays->emplace_back()))
+      if (llvm::Error error = download(session, parameter, slots)
+                                  .moveInto(arrays->emplace_back()))
         return error;
   outputs.launches = std::move(session.launches);
   return outputs;

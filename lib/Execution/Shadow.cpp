@@ -7,7 +7,8 @@ using namespace heddle;
 ShadowBuffer::Records ShadowBuffer::allocate(unsigned perGranule,
                                              unsigned granuleShift) const {
   size_t count = ((bytes >> granuleShift) + 1) * perGranule;
-  return {static_cast<Record *>(llvm::safe_calloc(count, sizeof(Record))), std::free};
+  return {static_cast<Record *>(llvm::safe_calloc(count, sizeof(Record))),
+          std::free};
 }
 
 void ShadowBuffer::refine(uint64_t alignedTo) {
@@ -16,13 +17,14 @@ void ShadowBuffer::refine(uint64_t alignedTo) {
     // Starting no coarser than an element spares most buffers a second pass.
     shift = site->elementBytes == 1
                 ? std::min(finer, 2U)
-                : std::min<unsigned>(finer, llvm::countr_zero<uint64_t>(site->elementBytes));
+                : std::min<unsigned>(
+                      finer, llvm::countr_zero<uint64_t>(site->elementBytes));
     writes = allocate(1, shift);
     reads = allocate(2, shift);
     return;
   }
-  for (auto [records, width] :
-       {std::pair(&writes, 1U), std::pair(&reads, 2U), std::pair(&atomics, 2U)}) {
+  for (auto [records, width] : {std::pair(&writes, 1U), std::pair(&reads, 2U),
+                                std::pair(&atomics, 2U)}) {
     if (!*records)
       continue;
     Records split = allocate(width, finer);
@@ -74,7 +76,8 @@ void ShadowMemory::remove(uintptr_t address) {
 
 void ShadowMemory::removeAll(Space space) {
   for (auto entry = buffers.begin(); entry != buffers.end();)
-    entry = entry->second.site->space == space ? buffers.erase(entry) : std::next(entry);
+    entry = entry->second.site->space == space ? buffers.erase(entry)
+                                               : std::next(entry);
   ++generation;
 }
 
@@ -83,5 +86,6 @@ ShadowBuffer *ShadowMemory::find(uintptr_t address) {
   if (next == buffers.begin())
     return nullptr;
   ShadowBuffer &buffer = std::prev(next)->second;
-  return address == buffer.begin || buffer.holds(address, 1) ? &buffer : nullptr;
+  return address == buffer.begin || buffer.holds(address, 1) ? &buffer
+                                                             : nullptr;
 }

@@ -17,7 +17,9 @@ public:
   explicit operator bool() const { return bits != 0; }
   uint64_t getTime() const { return bits >> 30; }
   int32_t getThread() const { return static_cast<int32_t>(bits >> 20 & 1023); }
-  int64_t getSite() const { return static_cast<int64_t>(bits % kMaxAccessSites); }
+  int64_t getSite() const {
+    return static_cast<int64_t>(bits % kMaxAccessSites);
+  }
 
 private:
   uint64_t bits;

@@ -46,10 +46,11 @@ static void copyConverting(OpBuilder &builder, Location loc, Value from,
   linalg::GenericOp::create(
       builder, loc, from, to,
       SmallVector<AffineMap>(2, builder.getMultiDimIdentityMap(type.getRank())),
-      SmallVector<utils::IteratorType>(type.getRank(), utils::IteratorType::parallel),
+      SmallVector<utils::IteratorType>(type.getRank(),
+                                       utils::IteratorType::parallel),
       [&](OpBuilder &body, Location, ValueRange values) {
-        linalg::YieldOp::create(body, loc,
-                                convert(body, values[0], type.getElementType()));
+        linalg::YieldOp::create(
+            body, loc, convert(body, values[0], type.getElementType()));
       });
 }
 
@@ -60,12 +61,14 @@ static void widen(linalg::LinalgOp op) {
     BlockArgument accumulator = op.getMatchingBlockArgument(&output);
     Operation *combiner = findCombiner(accumulator, position);
     // Otherwise the copies would touch elements that the op does not.
-    if (!combiner || !op.getMatchingIndexingMap(&output).isProjectedPermutation())
+    if (!combiner ||
+        !op.getMatchingIndexingMap(&output).isProjectedPermutation())
       continue;
     OpBuilder builder(op);
     Value narrow = output.get();
     Value wide = memref::AllocOp::create(
-        builder, op.getLoc(), memref::getMixedSizes(builder, op.getLoc(), narrow),
+        builder, op.getLoc(),
+        memref::getMixedSizes(builder, op.getLoc(), narrow),
         builder.getF64Type());
     copyConverting(builder, op.getLoc(), narrow, wide);
     output.set(wide);
@@ -89,7 +92,8 @@ static void widen(scf::ParallelOp loop) {
     OpOperand &start = loop.getInitValsMutable()[position];
     start.set(convert(builder, start.get(), wide));
     builder.setInsertionPoint(reduce);
-    reduce->setOperand(position, convert(builder, reduce->getOperand(position), wide));
+    reduce->setOperand(position,
+                       convert(builder, reduce->getOperand(position), wide));
     builder.setInsertionPointAfter(loop);
     Value result = loop.getResult(position);
     result.setType(wide);

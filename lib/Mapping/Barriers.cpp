@@ -129,7 +129,8 @@ Sync Placer::judge(const Touch &earlier, const Touch &later, int depth,
   bool isUsers =
       (sync.cause == Sync::Cause::Data || sync.cause == Sync::Cause::Overlap) &&
       ((earlier.perThread && later.perThread) ||
-       (!state.plan.options.syncAfterDistribute && (earlier.inLoop || later.inLoop)));
+       (!state.plan.options.syncAfterDistribute &&
+        (earlier.inLoop || later.inLoop)));
   if (isUsers && !encounter.acrossBlocks)
     return sync;
 
@@ -192,8 +193,8 @@ void Placer::sweep(ArrayRef<Item> items, Cover &cover, size_t from, size_t to,
     Sync &sync = cover.before[index];
     if (sync.reach != Reach::Group) {
       pending.pass(sync.reach);
-      Sync need =
-          findHazard(pending, getExposure(items, cover, index).head, depth, edge);
+      Sync need = findHazard(pending, getExposure(items, cover, index).head,
+                             depth, edge);
       if (need && isFirstVisit && items[index].flipped)
         cover.flips[index] = true;
       else if (need.reach > sync.reach)
@@ -235,8 +236,8 @@ Cover Placer::coverFrom(ArrayRef<Item> items, int depth,
     return cover;
   // The cut is only of use if some hazard really ends at or after it.
   for (size_t index = *cut; index < items.size(); ++index) {
-    Sync need =
-        findHazard(carried, getExposure(items, cover, index).head, depth, *edge);
+    Sync need = findHazard(carried, getExposure(items, cover, index).head,
+                           depth, *edge);
     if (need.reach == Reach::Group) {
       cover.before[*cut] = need;
       return cover;
@@ -311,9 +312,8 @@ void Placer::describeLoop(Item &item) {
     llvm::append_range(items, describe(region));
   Sequence &body = step.regions.front();
   std::optional<int64_t> trips = getTrips(op);
-  Cover chosen =
-      cover(items, body.depth,
-            trips == 1 ? std::nullopt : std::optional(BackEdge{op}));
+  Cover chosen = cover(items, body.depth,
+                       trips == 1 ? std::nullopt : std::optional(BackEdge{op}));
   Exposure all = summarize(items, chosen, body.depth, items.size());
 
   if (step.regions.size() > 1) {
@@ -330,7 +330,8 @@ void Placer::describeLoop(Item &item) {
       chosen.before.front().reach == Reach::Group) {
     item.flipped = all;
     body.atEnd = std::exchange(chosen.before.front(), {});
-    item.exposure.head = summarize(items, chosen, body.depth, items.size()).head;
+    item.exposure.head =
+        summarize(items, chosen, body.depth, items.size()).head;
     item.exposure.tail.clear();
   }
   commit(items, chosen);
@@ -339,7 +340,8 @@ void Placer::describeLoop(Item &item) {
 void Placer::describeChoice(Item &item) {
   Step &step = *item.step;
   Operation *op = step.ops.front();
-  bool takesOne = step.regions.size() == op->getNumRegions() || isOnceRegion(op);
+  bool takesOne =
+      step.regions.size() == op->getNumRegions() || isOnceRegion(op);
   item.exposure.through = takesOne ? Reach::Group : Reach::Thread;
   for (Sequence &region : step.regions) {
     std::vector<Item> items = describe(region);
@@ -404,11 +406,12 @@ void Placer::run() {
   // One loop alone has nothing to wait for, however much it touches.
   std::vector<Step> &steps = scope.body.steps;
   if (!state.plan.options.keepBarriers && scope.buffers.empty() &&
-      llvm::count_if(steps, [](const Step &step) {
-        return step.inner || !step.accesses.empty();
-      }) < 2 && llvm::all_of(steps, [](const Step &step) {
-        return step.regions.empty();
-      }))
+      llvm::count_if(steps,
+                     [](const Step &step) {
+                       return step.inner || !step.accesses.empty();
+                     }) < 2 &&
+      llvm::all_of(steps,
+                   [](const Step &step) { return step.regions.empty(); }))
     return;
   std::vector<Item> items = describe(scope.body);
   bool reuses = scope.repeats && !encounter.acrossBlocks;

@@ -51,8 +51,9 @@ bool heddle::canRetype(Value buffer, bool changesLayout) {
   });
 }
 
-static void retypeViews(RewriterBase &rewriter, Value source,
-                        const DenseMap<Operation *, llvm::SmallBitVector> &dropped) {
+static void
+retypeViews(RewriterBase &rewriter, Value source,
+            const DenseMap<Operation *, llvm::SmallBitVector> &dropped) {
   for (Operation *user : source.getUsers()) {
     auto view = dyn_cast<memref::SubViewOp>(user);
     if (!view || !dropped.contains(view))

@@ -13,7 +13,8 @@ llvm::SetVector<mlir::OpOperand *> findUses(mlir::Value buffer);
 /// Those that address whole vectors accept only the latter.
 bool canRetype(mlir::Value buffer, bool changesLayout);
 
-/// Replaces `buffer`, for which `canRetype` holds, and updates its views' types.
+/// Replaces `buffer`, for which `canRetype` holds, and updates its views'
+/// types.
 void replaceAndRetype(mlir::RewriterBase &rewriter, mlir::Value buffer,
                       mlir::Value replacement);
 

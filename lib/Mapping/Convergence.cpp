@@ -16,7 +16,8 @@ bool heddle::isSafeWhenIdle(Operation *op) {
                 auto binary = dyn_cast<AffineBinaryOpExpr>(part);
                 bool divides = binary && part.getKind() > AffineExprKind::Mul &&
                                !isa<AffineConstantExpr>(binary.getRHS());
-                return divides ? WalkResult::interrupt() : WalkResult::advance();
+                return divides ? WalkResult::interrupt()
+                               : WalkResult::advance();
               })
               .wasInterrupted())
         return false;
@@ -54,8 +55,8 @@ bool Convergence::isUniform(Value value) {
   Operation *op = value.getDefiningOp();
   bool result = false;
   if (op)
-    result = isSafeWhenIdle(op) &&
-             !state.uniformity.varies(value) && isUniform(op->getOperands());
+    result = isSafeWhenIdle(op) && !state.uniformity.varies(value) &&
+             isUniform(op->getOperands());
   else if (scf::ForOp loop = scf::getForInductionVarOwner(value))
     result = hasUniformPath(loop);
   return uniform[value] = result;
@@ -128,5 +129,6 @@ FailureOr<bool> Convergence::visit(Scope &scope) {
 LogicalResult heddle::ensureConvergence(Planning &state) {
   if (state.plan.options.levels == Levels::Blocks)
     return success();
-  return success(succeeded(Convergence{state}.visit(state.plan.scopes.front())));
+  return success(
+      succeeded(Convergence{state}.visit(state.plan.scopes.front())));
 }

@@ -42,7 +42,8 @@ Value Distributor::enterLoop(OpFoldResult lb, OpFoldResult ub,
                              OpFoldResult step) {
   SmallVector<Value> bounds =
       getValueOrCreateConstantIndexOp(rewriter, loc, {lb, ub, step});
-  auto pass = scf::ForOp::create(rewriter, loc, bounds[0], bounds[1], bounds[2]);
+  auto pass =
+      scf::ForOp::create(rewriter, loc, bounds[0], bounds[1], bounds[2]);
   rewriter.setInsertionPoint(pass.getBody()->getTerminator());
   return pass.getInductionVar();
 }

@@ -50,8 +50,8 @@ Value Ids::test(Location loc, ArrayRef<IdBound> bounds) {
   for (const IdBound &bound : bounds) {
     bool isFirst = bound.limit == 1;
     Value id = getValue(loc, bound.id);
-    Value limit =
-        arith::ConstantIndexOp::create(rewriter, loc, isFirst ? 0 : bound.limit);
+    Value limit = arith::ConstantIndexOp::create(rewriter, loc,
+                                                 isFirst ? 0 : bound.limit);
     all = conjoin(rewriter, loc, all,
                   arith::CmpIOp::create(rewriter, loc,
                                         isFirst ? arith::CmpIPredicate::eq

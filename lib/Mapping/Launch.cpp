@@ -95,7 +95,8 @@ static void freezeIds(RewriterBase &rewriter, gpu::LaunchOp launch,
     AffineExpr block, size, thread;
     bindSymbols(op.getContext(), block, size, thread);
     rewriter.replaceAllUsesWith(
-        op, cast<Value>(buildAffine(rewriter, loc, block * size + thread, parts)));
+        op,
+        cast<Value>(buildAffine(rewriter, loc, block * size + thread, parts)));
   });
   if (plan.setsBlock)
     freeze<gpu::ThreadIdOp, gpu::BlockDimOp>(
@@ -130,9 +131,9 @@ gpu::LaunchOp heddle::prepareLaunch(RewriterBase &rewriter,
     for (unsigned axis = 0; plan.setsGrid && axis < 3; ++axis)
       launch->setOperand(first + axis, buildGridSize(rewriter, plan, axis));
     for (unsigned axis = 0; plan.setsBlock && axis < 3; ++axis)
-      launch->setOperand(first + 3 + axis,
-                         arith::ConstantIndexOp::create(
-                             rewriter, launch.getLoc(), plan.shape.block[axis]));
+      launch->setOperand(first + 3 + axis, arith::ConstantIndexOp::create(
+                                               rewriter, launch.getLoc(),
+                                               plan.shape.block[axis]));
   });
   if (plan.gate)
     skipIfEmpty(rewriter, launch, *plan.gate);

@@ -56,8 +56,9 @@ static FailureOr<Dim3> checkSizes(Location loc, StringRef name,
 
 /// How many workers must exist for a masked loop to get `trips` of them.
 static int64_t coverMask(uint64_t mask, int64_t trips) {
-  for (int64_t kept = 1; mask != 0 && (ShapedType::isDynamic(trips) || kept < trips) &&
-                         !llvm::has_single_bit(mask);
+  for (int64_t kept = 1;
+       mask != 0 && (ShapedType::isDynamic(trips) || kept < trips) &&
+       !llvm::has_single_bit(mask);
        ++kept)
     mask &= mask - 1;
   return mask == 0 ? 1 : llvm::countr_zero(mask) + 1;
@@ -196,11 +197,11 @@ static LogicalResult checkBlock(const KernelPlan &plan, Location loc) {
                           << " " << what << ", and the block has " << available
                           << "; make the basis smaller or block_dims larger";
   };
-  return success(succeeded(checkBasis("warp_dims", shape.warpBasis,
-                                      threads / shape.warpSize,
-                                      "whole warps")) &&
-                 succeeded(checkBasis("linear_dims", shape.linearBasis, threads,
-                                      "threads")));
+  return success(
+      succeeded(checkBasis("warp_dims", shape.warpBasis,
+                           threads / shape.warpSize, "whole warps")) &&
+      succeeded(
+          checkBasis("linear_dims", shape.linearBasis, threads, "threads")));
 }
 
 LogicalResult heddle::chooseBlock(Planning &state) {
@@ -247,23 +248,24 @@ static bool isKnownOnHost(const KernelPlan &plan, const MappedLoop &loop,
   Region &kernel =
       plan.wrapped ? plan.wrapped.getRegion() : *plan.block->getParent();
   return llvm::all_of(dims, [&](unsigned dim) {
-    return llvm::all_of(
-        std::array{loop.op.getMixedLowerBound()[dim],
-                   loop.op.getMixedUpperBound()[dim],
-                   loop.op.getMixedStep()[dim]},
-        [&](OpFoldResult bound) {
-          return getConstantIntValue(bound) ||
-                 !kernel.isAncestor(cast<Value>(bound).getParentRegion());
-        });
+    return llvm::all_of(std::array{loop.op.getMixedLowerBound()[dim],
+                                   loop.op.getMixedUpperBound()[dim],
+                                   loop.op.getMixedStep()[dim]},
+                        [&](OpFoldResult bound) {
+                          return getConstantIntValue(bound) ||
+                                 !kernel.isAncestor(
+                                     cast<Value>(bound).getParentRegion());
+                        });
   });
 }
 
 static void inferGrid(Planning &state) {
   KernelPlan &plan = state.plan;
-  bool anyMask = llvm::any_of(plan.loops.getLoops(), [](const MappedLoop &loop) {
-    return loop.mapping.mask && (loop.mapping.level == Level::Block ||
-                                 loop.mapping.level == Level::Global);
-  });
+  bool anyMask =
+      llvm::any_of(plan.loops.getLoops(), [](const MappedLoop &loop) {
+        return loop.mapping.mask && (loop.mapping.level == Level::Block ||
+                                     loop.mapping.level == Level::Global);
+      });
   int64_t spare = kStridingBlocks;
   SmallVector<const MappedLoop *> pending(plan.loops.getRoots());
   while (!pending.empty()) {

@@ -48,8 +48,9 @@ Value Memory::makeWorkgroup(MemRefType type) {
   else if (auto function = entry.getParent()->getParentOfType<gpu::GPUFuncOp>())
     addTo(function);
   else
-    llvm::reportFatalUsageError("this plan needs workgroup memory, so "
-                                "KernelHooks::buildWorkgroupBuffer must be set");
+    llvm::reportFatalUsageError(
+        "this plan needs workgroup memory, so "
+        "KernelHooks::buildWorkgroupBuffer must be set");
   return buffer;
 }
 
@@ -89,8 +90,8 @@ Value Memory::view(Location loc, Value bytes, AffineExpr offset,
   Value shift = ids.getValue(loc, offset);
   if (type.getLayout().isIdentity())
     return memref::ViewOp::create(rewriter, loc, type, bytes, shift, sizes);
-  int64_t length = getBufferBytes(type).value_or(0) /
-                   getElementBytes(type.getElementType());
+  int64_t length =
+      getBufferBytes(type).value_or(0) / getElementBytes(type.getElementType());
   Value flat = memref::ViewOp::create(
       rewriter, loc,
       inSpace(MemRefType::get(length, type.getElementType()),

@@ -37,7 +37,8 @@ std::vector<PlacedSync> KernelPlan::getSyncs() const {
       auto add = [&](const Sync &sync, bool isAtEnd) {
         if (sync)
           syncs.push_back({sync, isBlockBarrier(sync.reach, scope.getGroup()),
-                           step.ops.empty() ? Location(sync.later) : step.ops.front()->getLoc(),
+                           step.ops.empty() ? Location(sync.later)
+                                            : step.ops.front()->getLoc(),
                            isAtEnd});
       };
       add(step.before, false);

@@ -42,10 +42,10 @@ static LogicalResult keepToOneBlock(Planning &state, const Sync &hazard) {
   Location loc = plan.loops.getRoots().empty()
                      ? plan.getLoc()
                      : plan.loops.getRoots().front()->op.getLoc();
-  bool isGiven = !plan.options.gridDims.empty() ||
-                 (plan.launch &&
-                  getStaticSizes(plan.launch.getGridSizeOperandValues()) !=
-                      Dim3{1, 1, 1});
+  bool isGiven =
+      !plan.options.gridDims.empty() ||
+      (plan.launch &&
+       getStaticSizes(plan.launch.getGridSizeOperandValues()) != Dim3{1, 1, 1});
   if (isGiven) {
     InFlightDiagnostic error =
         emitError(loc)

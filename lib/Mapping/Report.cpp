@@ -14,11 +14,11 @@ LoopUsage heddle::getUsage(const Scope &scope) {
   for (const Deal &deal : scope.assignment.deals) {
     trips.push_back(deal.trips);
     workers.push_back(deal.workers.getStaticExtent());
-    passes.push_back(
-        ShapedType::isStatic(deal.trips) && ShapedType::isStatic(workers.back())
-            ? llvm::divideCeilSigned(deal.trips, workers.back())
-        : deal.fit == Fit::Strided ? ShapedType::kDynamic
-                                   : 1);
+    passes.push_back(ShapedType::isStatic(deal.trips) &&
+                             ShapedType::isStatic(workers.back())
+                         ? llvm::divideCeilSigned(deal.trips, workers.back())
+                     : deal.fit == Fit::Strided ? ShapedType::kDynamic
+                                                : 1);
   }
   auto multiply = [](ArrayRef<int64_t> counts) -> std::optional<int64_t> {
     int64_t product = multiplyCounts(
@@ -40,9 +40,10 @@ LoopUsage heddle::getUsage(const Scope &scope) {
   std::optional<int64_t> used = countThreads(scope.getGroup());
   if (offered && used && usage.iterations && usage.iterationsPerWorker)
     usage.idleShare =
-        1.0 - static_cast<double>(*usage.iterations) *
-                  static_cast<double>(*used) / static_cast<double>(*offered) /
-                  std::max(1.0, static_cast<double>(*usage.iterationsPerWorker));
+        1.0 -
+        static_cast<double>(*usage.iterations) * static_cast<double>(*used) /
+            static_cast<double>(*offered) /
+            std::max(1.0, static_cast<double>(*usage.iterationsPerWorker));
   return usage;
 }
 
@@ -66,9 +67,10 @@ std::string heddle::describeBuffer(Value buffer) {
   if (!buffer)
     return "memory that an op with unknown effects may touch";
   auto argument = dyn_cast<BlockArgument>(buffer);
-  auto function = argument ? dyn_cast<FunctionOpInterface>(
-                                 argument.getOwner()->getParentOp())
-                           : nullptr;
+  auto function =
+      argument
+          ? dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp())
+          : nullptr;
   if (function && argument.getOwner()->isEntryBlock() &&
       argument.getArgNumber() < function.getNumArguments())
     return llvm::formatv("argument {0}", argument.getArgNumber());
@@ -118,7 +120,8 @@ static void emitAnalysisRemarks(const KernelPlan &plan) {
   if (plan.options.levels != Levels::Blocks)
     about(plan.getLoc(), "Block")
         << remark::metric("Size", formatSizes(plan.shape.block))
-        << remark::metric("WorkgroupBytes", plan.existingBytes + plan.addedBytes)
+        << remark::metric("WorkgroupBytes",
+                          plan.existingBytes + plan.addedBytes)
         << remark::reason("{0}", plan.blockReason);
   for (const Scope &scope : llvm::drop_begin(plan.scopes)) {
     LoopUsage usage = getUsage(scope);
@@ -129,7 +132,8 @@ static void emitAnalysisRemarks(const KernelPlan &plan) {
     if (usage.iterationsPerWorker)
       note << remark::metric("IterationsPerWorker", *usage.iterationsPerWorker);
     if (usage.idleShare)
-      note << remark::metric("IdlePercent", std::lround(100 * *usage.idleShare));
+      note << remark::metric("IdlePercent",
+                             std::lround(100 * *usage.idleShare));
   }
   for (const PlacedSync &sync : plan.getSyncs()) {
     auto note = about(sync.later, sync.isBlockWide ? "Barrier" : "WarpSync");

@@ -72,8 +72,9 @@ void Emitter::guard(Location loc, Value condition,
     return;
 
   rewriter.setInsertionPoint(draft);
-  auto branch = scf::IfOp::create(rewriter, loc, ValueRange(escaping).getTypes(),
-                                  condition, /*withElseRegion=*/true);
+  auto branch =
+      scf::IfOp::create(rewriter, loc, ValueRange(escaping).getTypes(),
+                        condition, /*withElseRegion=*/true);
   for (auto [value, result] : llvm::zip(escaping, branch.getResults()))
     rewriter.replaceUsesWithIf(value, result, isOutside);
   rewriter.eraseOp(draft.thenYield());
@@ -81,10 +82,10 @@ void Emitter::guard(Location loc, Value condition,
   rewriter.setInsertionPointToEnd(branch.thenBlock());
   scf::YieldOp::create(rewriter, loc, escaping);
   rewriter.setInsertionPointToEnd(branch.elseBlock());
-  scf::YieldOp::create(rewriter, loc,
-                       llvm::map_to_vector(escaping, [&](Value value) {
-                         return buildPlaceholder(rewriter, loc, value.getType());
-                       }));
+  scf::YieldOp::create(
+      rewriter, loc, llvm::map_to_vector(escaping, [&](Value value) {
+        return buildPlaceholder(rewriter, loc, value.getType());
+      }));
   rewriter.eraseOp(draft);
 }
 
@@ -104,7 +105,8 @@ void Emitter::emitSync(const Sync &sync, const Group &group) {
   if (lanes != warpSize) {
     AffineExpr thread =
         plan.scopes.front().getGroup().getThreadNumber(loc.getContext()).id;
-    Value first = ids.getValue(loc, (thread % warpSize).floorDiv(lanes) * lanes);
+    Value first =
+        ids.getValue(loc, (thread % warpSize).floorDiv(lanes) * lanes);
     first = arith::IndexCastUIOp::create(rewriter, loc, mask.getType(), first);
     mask = arith::ShLIOp::create(rewriter, loc, mask, first);
   }
@@ -115,8 +117,7 @@ void Emitter::emitEveryone(const Step &step, Value active) {
   // Idle threads must compute what steers them to the barriers.
   auto isForAll = [&](Operation *op) {
     return !active || step.blockWide || isAllocation(op) ||
-           isa<memref::DeallocOp>(op) ||
-           isSafeWhenIdle(op);
+           isa<memref::DeallocOp>(op) || isSafeWhenIdle(op);
   };
   for (ArrayRef<Operation *> rest = step.ops; !rest.empty();) {
     bool forAll = isForAll(rest.front());
@@ -133,16 +134,19 @@ void Emitter::emitEveryone(const Step &step, Value active) {
 void Emitter::emitLeader(const Step &step, const Scope &scope, Value active) {
   Location loc = step.ops.front()->getLoc();
   for (Value value : step.broadcasts)
-    standIns.map(value, ub::PoisonOp::create(rewriter, loc, value.getType()).getResult());
+    standIns.map(
+        value,
+        ub::PoisonOp::create(rewriter, loc, value.getType()).getResult());
   Value isLeader = ids.test(loc, scope.getGroup().selectLeader());
   guard(loc, conjoin(rewriter, loc, active, isLeader), [&] {
     for (Operation *op : step.ops)
       moveHere(op);
     Region *inside = rewriter.getInsertionBlock()->getParent();
     for (Value value : step.broadcasts) {
-      rewriter.replaceUsesWithIf(value, standIns.lookup(value), [&](OpOperand &use) {
-        return !inside->isAncestor(use.getOwner()->getParentRegion());
-      });
+      rewriter.replaceUsesWithIf(
+          value, standIns.lookup(value), [&](OpOperand &use) {
+            return !inside->isAncestor(use.getOwner()->getParentRegion());
+          });
       memref::StoreOp::create(rewriter, value.getLoc(), value,
                               memory.getSlot(value));
     }

@@ -160,8 +160,8 @@ void StepBuilder::addBroadcast(Step &leader, Step &receive) {
     for (Value value : leader.broadcasts) {
       Access &access = step->accesses.emplace_back();
       access.op = value.getDefiningOp();
-      access.buffer = {Buffer::Kind::Distinct, value.getAsOpaquePointer(), value,
-                       {}};
+      access.buffer = {
+          Buffer::Kind::Distinct, value.getAsOpaquePointer(), value, {}};
       access.writes = step == &leader;
       model.describe(access, {});
     }

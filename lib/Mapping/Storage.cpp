@@ -38,8 +38,9 @@ static FailureOr<MemRefType> boundType(Value buffer) {
       continue;
     Value operand =
         buffer.getDefiningOp()->getOperand(type.getDynamicDimIndex(dim));
-    std::optional<int64_t> bound = ValueBoundsConstraintSet::computeConstantBound(
-        presburger::BoundType::UB, operand, nullptr, /*closedUB=*/true);
+    std::optional<int64_t> bound =
+        ValueBoundsConstraintSet::computeConstantBound(
+            presburger::BoundType::UB, operand, nullptr, /*closedUB=*/true);
     if (!bound)
       return emitError(buffer.getLoc())
              << "a buffer in a kernel needs a static bound on its size, and "
@@ -109,7 +110,8 @@ LogicalResult StorageFinder::addBuffer(Value buffer, Scope &scope,
     if (isa<memref::DeallocOp>(use->getOwner()))
       freed.insert(use->getOwner());
   }
-  bool wantsWorkgroup = gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(*bounded);
+  bool wantsWorkgroup =
+      gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(*bounded);
   bool inWorkgroup = wantsWorkgroup || (isShared && scope.getGroup().size > 1);
   if (inWorkgroup && !wantsWorkgroup && bounded->getMemorySpace() &&
       !canRetype(buffer, /*changesLayout=*/false))

@@ -28,8 +28,9 @@ static SmallVector<SmallVector<int64_t>> sampleLanes(const Access &access,
     ids.append(3, constant(0));
     SmallVector<AffineExpr> symbols;
     for (const Variable &variable : access.variables)
-      symbols.push_back(variable.definition ? variable.definition.replaceDims(ids)
-                                            : constant(0));
+      symbols.push_back(variable.definition
+                            ? variable.definition.replaceDims(ids)
+                            : constant(0));
     SmallVector<int64_t> values =
         access.relation.replaceDimsAndSymbols(ids, symbols, 0, 0)
             .getConstantResults();
@@ -144,7 +145,9 @@ void Layout::findLifetimes() {
         if (isMemoryEffectFree(user) || hasEffect<MemoryEffects::Free>(user))
           continue;
         // A loop that uses the buffer keeps it live throughout.
-        user = Value(storage->value).getParentBlock()->findAncestorOpInBlock(*user);
+        user = Value(storage->value)
+                   .getParentBlock()
+                   ->findAncestorOpInBlock(*user);
         Span span = user ? spans.lookup(user) : Span(0, position);
         life = {std::min(life.first, span.first),
                 std::max(life.second, span.second)};
@@ -168,7 +171,7 @@ int64_t Layout::placeShared() {
   SmallVector<Storage *> order = buffers, placed;
   llvm::sort(order, [&](const Storage *a, const Storage *b) {
     return std::pair(-a->getBytes(target), a) <
- std::pair(-b->getBytes(target), b);
+           std::pair(-b->getBytes(target), b);
   });
   int64_t end = 0;
   for (Storage *storage : order) {
@@ -281,8 +284,8 @@ LogicalResult Layout::run() {
             (storage->value.getType() != storage->bounded ||
              (!isAlone && op && op->hasAttr("alignment"))));
   };
-  plan.usesArena =
-      !buffers.empty() && (shares || isLarge || llvm::any_of(buffers, needsView));
+  plan.usesArena = !buffers.empty() &&
+                   (shares || isLarge || llvm::any_of(buffers, needsView));
   // An attribution cannot state its alignment, so a static arena must be alone.
   plan.usesDynamicMemory =
       plan.usesArena && (isLarge || plan.existingBytes != 0);

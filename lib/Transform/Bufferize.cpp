@@ -29,7 +29,8 @@ void heddle::decomposeAggregates(ModuleOp program) {
     if (op->getNumResults() == 0)
       return;
     rewriter.setInsertionPoint(op);
-    if (std::optional<SmallVector<Value>> parts = op.decomposeOperation(rewriter))
+    if (std::optional<SmallVector<Value>> parts =
+            op.decomposeOperation(rewriter))
       rewriter.replaceOp(op, *parts);
   });
 }

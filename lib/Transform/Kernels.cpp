@@ -28,7 +28,8 @@ static LogicalResult findKernels(Operation *root, const MappingOptions &options,
            << "the target of this mapping is '" << root->getName()
            << "', not a gpu.launch; "
            << (options.levels == Levels::Threads
-                   ? "pass the result of map_forall_to_blocks, or use map_forall"
+                   ? "pass the result of map_forall_to_blocks, or use "
+                     "map_forall"
                    : "match a launch, or add generate_gpu_launch");
   if (auto launch = root->getParentOfType<gpu::LaunchOp>()) {
     kernels.insert(launch);

@@ -23,8 +23,8 @@ static Operation *adopt(Operation *op) {
   NamedAttrList attributes(op->getAttrDictionary());
   // Upstream fills in its default, which must not override the target's.
   if (auto threads = dyn_cast<MapNestedForallToThreads>(op);
-      threads &&
-      static_cast<int64_t>(threads.getWarpSize()) == getDefaultTarget().warpSize)
+      threads && static_cast<int64_t>(threads.getWarpSize()) ==
+                     getDefaultTarget().warpSize)
     attributes.erase(threads.getWarpSizeAttrName());
   IRRewriter rewriter(op);
   return rewriter.replaceOpWithNewOp<OurOp>(op, op->getResultTypes(),

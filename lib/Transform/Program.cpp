@@ -52,10 +52,11 @@ static bool mustBeInlined(func::FuncOp function, DenseSet<Operation *> &seen) {
                bool found =
                    isMappedLoop(op) || isa<memref::AllocOp>(op) ||
                    isa_and_present<gpu::GPUDialect>(op->getDialect()) ||
-                   (call && mustBeInlined(
-                                SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
-                                    call, call.getCalleeAttr()),
-                                seen));
+                   (call &&
+                    mustBeInlined(
+                        SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
+                            call, call.getCalleeAttr()),
+                        seen));
                return found ? WalkResult::interrupt() : WalkResult::advance();
              })
              .wasInterrupted();
@@ -110,12 +111,12 @@ static LogicalResult applySchedule(ModuleOp program, ModuleOp schedule,
            << TransformDialect::kTransformEntryPointSymbolName;
   markTensorArguments(program);
   return transform::applyTransforms(
-      program, entry, {},
-      transform::TransformOptions().enableExpensiveChecks(),
+      program, entry, {}, transform::TransformOptions().enableExpensiveChecks(),
       /*enforceToplevelTransformOp=*/false);
 }
 
-static LogicalResult mapKernels(Operation *root, const MappingOptions &options) {
+static LogicalResult mapKernels(Operation *root,
+                                const MappingOptions &options) {
   std::optional<KernelPlans> plans =
       planKernels(root, options, /*generateLaunch=*/true);
   if (!plans)

@@ -98,7 +98,8 @@ bool CpuBlock::releaseLanes(int32_t first, int32_t count) {
         continue;
       bool hasSource = peer.sourceLane >= 0 && peer.sourceLane < count &&
                        (lanes >> peer.sourceLane & 1);
-      peer.received = threads[first + (hasSource ? peer.sourceLane : other)].offered;
+      peer.received =
+          threads[first + (hasSource ? peer.sourceLane : other)].offered;
       peer.wait = Wait::None;
     }
   }

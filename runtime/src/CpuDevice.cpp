@@ -42,7 +42,8 @@ bool CpuDevice::launch(Program &program, const Launch &launch, void *) {
   int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
   int64_t workers = 1;
   if (options.parallel && !options.observer)
-    workers = std::clamp<int64_t>(std::thread::hardware_concurrency(), 1, blocks);
+    workers =
+        std::clamp<int64_t>(std::thread::hardware_concurrency(), 1, blocks);
   // Batches keep the cores off one another's counter and cache lines.
   int64_t batch = std::max<int64_t>(1, blocks / workers / 64);
   std::atomic<int64_t> next = 0;

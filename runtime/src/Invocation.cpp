@@ -168,8 +168,8 @@ void *heddleMapGlobal(void *host, int64_t bytes, int64_t writable) {
 }
 
 void *heddleHostAccess(void *pointer, int64_t bytes, int64_t writes) {
-  return orEscape(
-      current->mirrors.access(static_cast<char *>(pointer), bytes, writes != 0));
+  return orEscape(current->mirrors.access(static_cast<char *>(pointer), bytes,
+                                          writes != 0));
 }
 
 void heddleCopyBuffer(void *to, void *from, int64_t bytes) {

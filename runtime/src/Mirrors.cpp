@@ -65,15 +65,15 @@ char *Mirrors::access(char *pointer, size_t bytes, bool writes) {
   }
   if (!range->copy) {
     range->chunks.resize((range->bytes + kChunkBytes - 1) / kChunkBytes);
-    range->copy.reset(static_cast<char *>(
-        std::aligned_alloc(kAlignment, (range->chunks.size() + 1) * kChunkBytes)));
+    range->copy.reset(static_cast<char *>(std::aligned_alloc(
+        kAlignment, (range->chunks.size() + 1) * kChunkBytes)));
     if (!range->copy) {
       fail("out of host memory for a copy of a device buffer");
       return nullptr;
     }
   }
-  for (size_t chunk = offset / kChunkBytes; chunk * kChunkBytes < offset + bytes;
-       ++chunk) {
+  for (size_t chunk = offset / kChunkBytes;
+       chunk * kChunkBytes < offset + bytes; ++chunk) {
     State &state = range->chunks[chunk];
     if (state == State::Absent) {
       if (!transfer(*range, chunk, Direction::ToHost))

@@ -8,13 +8,16 @@
 using namespace mlir;
 using namespace heddle;
 
-static void printText(const Job &job, const CheckReport &report, bool compared) {
+static void printText(const Job &job, const CheckReport &report,
+                      bool compared) {
   for (const Finding &finding : report.findings) {
     InFlightDiagnostic error = emitError(finding.loc)
-                               << getFindingName(finding.kind) << ": " << finding.message;
+                               << getFindingName(finding.kind) << ": "
+                               << finding.message;
     if (finding.count > 1)
       error << " (" << finding.count
-            << (finding.kind == Finding::Kind::Mismatch ? " elements differ)" : " times)");
+            << (finding.kind == Finding::Kind::Mismatch ? " elements differ)"
+                                                        : " times)");
     if (finding.noteLoc)
       error.attachNote(Location(finding.noteLoc)) << finding.note;
   }
@@ -30,11 +33,12 @@ static void printText(const Job &job, const CheckReport &report, bool compared) 
     printCounts(kernel, *job.target, out);
   }
   if (report.findings.empty())
-    out << llvm::formatv("ok: no findings in {0} launch{1}{2}\n", launches,
-                         launches == 1 ? "" : "es",
-                         compared && report.notes.empty()
-                             ? ", and the results match the original run in order"
-                             : "");
+    out << llvm::formatv(
+        "ok: no findings in {0} launch{1}{2}\n", launches,
+        launches == 1 ? "" : "es",
+        compared && report.notes.empty()
+            ? ", and the results match the original run in order"
+            : "");
 }
 
 /// Whether running `program` in order could show anything that running it as it
@@ -71,7 +75,8 @@ Status heddle::checkCommand(Job &job) {
   if (!report)
     return Status::Refused;
   if (options.json)
-    llvm::outs() << llvm::formatv("{0:2}\n", llvm::json::Value(toJson(*report, *job.target)));
+    llvm::outs() << llvm::formatv(
+        "{0:2}\n", llvm::json::Value(toJson(*report, *job.target)));
   else
     printText(job, *report, static_cast<bool>(original));
   return report->findings.empty() ? Status::Done : Status::Fault;

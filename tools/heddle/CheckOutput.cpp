@@ -19,14 +19,16 @@ json::Object heddle::toJson(Location loc) {
                       {"line", file.getLine()}};
 }
 
-static std::optional<double> getEfficiency(const Counts &counts, const Target &target) {
+static std::optional<double> getEfficiency(const Counts &counts,
+                                           const Target &target) {
   if (counts.sectorsMoved == 0)
     return std::nullopt;
   return static_cast<double>(counts.bytesNeeded) /
          static_cast<double>(counts.sectorsMoved * target.sectorBytes);
 }
 
-static json::Object describe(Location loc, const Counts &counts, const Target &target) {
+static json::Object describe(Location loc, const Counts &counts,
+                             const Target &target) {
   json::Object object = toJson(loc);
   object["barriers"] = counts.barriers;
   object["warp_syncs"] = counts.warpSyncs;
@@ -95,13 +97,14 @@ json::Object heddle::toJson(const CheckReport &report, const Target &target) {
 void heddle::printCounts(const KernelCounts &kernel, const Target &target,
                          raw_ostream &out) {
   constexpr const char *row = "  {0,-32} {1,9} {2,10} {3,10} {4,10} {5,14}\n";
-  out << llvm::formatv(row, "line", "barriers", "warp syncs", "sectors", "efficiency",
-                       "bank conflicts");
+  out << llvm::formatv(row, "line", "barriers", "warp syncs", "sectors",
+                       "efficiency", "bank conflicts");
   auto print = [&](StringRef name, const Counts &counts) {
     std::optional<double> efficiency = getEfficiency(counts, target);
-    out << llvm::formatv(row, name, counts.barriers, counts.warpSyncs, counts.sectorsMoved,
-                         efficiency ? llvm::formatv("{0:P1}", *efficiency).str() : "-",
-                         counts.bankConflicts);
+    out << llvm::formatv(
+        row, name, counts.barriers, counts.warpSyncs, counts.sectorsMoved,
+        efficiency ? llvm::formatv("{0:P1}", *efficiency).str() : "-",
+        counts.bankConflicts);
   };
   for (const auto &[loc, counts] : kernel.lines)
     print(describeLocation(loc), counts);

@@ -29,24 +29,29 @@ static LogicalResult writeObject(const Job &job, CompiledProgram &program,
   if (options.output == "-" || header == options.output)
     return report("an object needs a file, beside which its header goes; give "
                   "-o NAME.o");
-  std::string symbol = options.symbol.empty() ? "heddle_" + job.entry : options.symbol;
+  std::string symbol =
+      options.symbol.empty() ? "heddle_" + job.entry : options.symbol;
   llvm::Expected<std::string> object = emitObject(program, symbol);
   if (!object)
     return report(object.takeError());
   return success(succeeded(writeText(options.output, *object)) &&
-                 succeeded(writeText(header, emitHeader(program.signature, symbol, forCpu))));
+                 succeeded(writeText(
+                     header, emitHeader(program.signature, symbol, forCpu))));
 }
 
 static LogicalResult compileAndWrite(Job &job) {
   const Options &options = job.options;
   CompileOptions settings = job.getCompileOptions();
   settings.forCpu = options.device == DeviceChoice::Cpu;
-  if (settings.forCpu && (options.emit == Emit::Ptx || options.emit == Emit::Cubin))
-    return report("the CPU device has no PTX; use --emit object or --emit llvm");
+  if (settings.forCpu &&
+      (options.emit == Emit::Ptx || options.emit == Emit::Cubin))
+    return report(
+        "the CPU device has no PTX; use --emit object or --emit llvm");
   if (failed(job.load(/*needsInputs=*/false)) || failed(job.map()))
     return failure();
   settings.target = job.target;
-  std::optional<CompiledProgram> program = compile(*job.program, job.entry, settings);
+  std::optional<CompiledProgram> program =
+      compile(*job.program, job.entry, settings);
   if (!program)
     return failure();
   switch (options.emit) {
@@ -60,9 +65,12 @@ static LogicalResult compileAndWrite(Job &job) {
     return writeObject(job, *program, settings.forCpu);
   case Emit::Cubin:
     llvm::Expected<Cubin> cubin = assemble(program->ptx, *job.target);
-    return cubin ? writeText(options.output, cubin->bytes) : report(cubin.takeError());
+    return cubin ? writeText(options.output, cubin->bytes)
+                 : report(cubin.takeError());
   }
   llvm_unreachable("all outputs are handled");
 }
 
-Status heddle::compileCommand(Job &job) { return toStatus(compileAndWrite(job)); }
+Status heddle::compileCommand(Job &job) {
+  return toStatus(compileAndWrite(job));
+}

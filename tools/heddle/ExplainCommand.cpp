@@ -11,9 +11,11 @@ using namespace heddle;
 /// Hands out the explanations of the kernels at each place, in order; inlining
 /// wraps locations, so only the place in the file is compared.
 static auto makeMatcher(Explanation &explanation) {
-  return [&, taken = DenseSet<size_t>()](Location loc) mutable -> KernelExplanation * {
+  return [&, taken = DenseSet<size_t>()](
+             Location loc) mutable -> KernelExplanation * {
     for (auto [index, kernel] : llvm::enumerate(explanation.kernels))
-      if (kernel.loc->findInstanceOf<FileLineColLoc>() == loc->findInstanceOf<FileLineColLoc>() &&
+      if (kernel.loc->findInstanceOf<FileLineColLoc>() ==
+              loc->findInstanceOf<FileLineColLoc>() &&
           taken.insert(index).second)
         return &kernel;
     return nullptr;
@@ -24,7 +26,8 @@ static auto makeMatcher(Explanation &explanation) {
 static void addLaunches(ModuleOp program, Explanation &explanation) {
   auto match = makeMatcher(explanation);
   std::vector<KernelExplanation> others;
-  auto add = [&](auto launch, Location loc, ArrayRef<BlockArgument> attributions) {
+  auto add = [&](auto launch, Location loc,
+                 ArrayRef<BlockArgument> attributions) {
     KernelExplanation *kernel = match(loc);
     if (!kernel)
       kernel = &others.emplace_back(KernelExplanation{loc});
@@ -33,7 +36,8 @@ static void addLaunches(ModuleOp program, Explanation &explanation) {
     if (Value bytes = launch.getDynamicSharedMemorySize())
       kernel->workgroupBytes = getConstantIntValue(bytes).value_or(0);
     for (Value buffer : attributions)
-      kernel->workgroupBytes += getBufferBytes(cast<MemRefType>(buffer.getType())).value_or(0);
+      kernel->workgroupBytes +=
+          getBufferBytes(cast<MemRefType>(buffer.getType())).value_or(0);
   };
   program.walk([&](gpu::LaunchOp launch) {
     add(launch, launch.getLoc(), launch.getWorkgroupAttributions());
@@ -46,9 +50,11 @@ static void addLaunches(ModuleOp program, Explanation &explanation) {
 }
 
 /// The number that ends `text` where `suffix` first follows it.
-static std::optional<int64_t> findNumberBefore(StringRef text, StringRef suffix) {
+static std::optional<int64_t> findNumberBefore(StringRef text,
+                                               StringRef suffix) {
   int64_t number = 0;
-  if (!text.contains(suffix) || text.split(suffix).first.rsplit(' ').second.getAsInteger(10, number))
+  if (!text.contains(suffix) ||
+      text.split(suffix).first.rsplit(' ').second.getAsInteger(10, number))
     return std::nullopt;
   return number;
 }
@@ -57,15 +63,16 @@ static void addRegisters(const Job &job, Explanation &explanation) {
   std::string reason;
   OwningOpRef<ModuleOp> copy = job.program.get().clone();
   // The rest of the explanation is of use without a CUDA toolkit.
-  ScopedDiagnosticHandler capture(copy->getContext(),
-                                  [&](Diagnostic &error) { reason = error.str(); });
+  ScopedDiagnosticHandler capture(
+      copy->getContext(), [&](Diagnostic &error) { reason = error.str(); });
   if (std::optional<CompiledProgram> program =
           compile(*copy, job.entry, job.getCompileOptions())) {
     llvm::Expected<Cubin> cubin = assemble(program->ptx, *job.target);
     if (cubin) {
       auto match = makeMatcher(explanation);
       for (const KernelInfo &info : program->kernels) {
-        StringRef log = StringRef(cubin->log).split("'" + info.name + "'").second;
+        StringRef log =
+            StringRef(cubin->log).split("'" + info.name + "'").second;
         if (KernelExplanation *kernel = match(info.loc)) {
           kernel->registers = findNumberBefore(log, " registers");
           kernel->spillBytes = findNumberBefore(log, " bytes spill stores");
@@ -83,8 +90,9 @@ static LogicalResult addCounts(const Job &job, Explanation &explanation) {
   if (!inputs)
     return failure();
   RunGuard guard(job.options.timeout);
-  std::optional<CheckReport> report = check(job.program.get(), nullptr, *inputs,
-                                            {job.getCompileOptions(), job.entry, {}, {}});
+  std::optional<CheckReport> report =
+      check(job.program.get(), nullptr, *inputs,
+            {job.getCompileOptions(), job.entry, {}, {}});
   if (!report)
     return failure();
   auto match = makeMatcher(explanation);
@@ -92,7 +100,8 @@ static LogicalResult addCounts(const Job &job, Explanation &explanation) {
     if (KernelExplanation *kernel = match(counts.kernel.loc))
       kernel->counts = counts;
   if (!report->findings.empty())
-    explanation.notes.emplace_back("this program has faults, which `heddle check` shows");
+    explanation.notes.emplace_back(
+        "this program has faults, which `heddle check` shows");
   return success();
 }
 
@@ -118,16 +127,19 @@ Status heddle::explainCommand(Job &job) {
   else
     addRegisters(job, explanation);
   if (options.inputs.empty())
-    explanation.notes.emplace_back("give --input for sector efficiency and bank conflicts");
+    explanation.notes.emplace_back(
+        "give --input for sector efficiency and bank conflicts");
   else if (failed(addCounts(job, explanation)))
     return Status::Refused;
 
-  if (!options.html.empty() && failed(writeFile(options.html, [&](raw_ostream &out) {
+  if (!options.html.empty() &&
+      failed(writeFile(options.html, [&](raw_ostream &out) {
         printHtml(explanation, *job.sources.getMemoryBuffer(1), out);
       })))
     return Status::Refused;
   if (options.json)
-    llvm::outs() << llvm::formatv("{0:2}\n", llvm::json::Value(toJson(explanation)));
+    llvm::outs() << llvm::formatv("{0:2}\n",
+                                  llvm::json::Value(toJson(explanation)));
   else if (options.html != "-")
     printText(explanation, llvm::outs());
   return Status::Done;

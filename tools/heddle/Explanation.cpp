@@ -19,37 +19,41 @@ void Explanation::add(const KernelPlan &plan) {
   kernel.blockReason = plan.blockReason;
   kernel.hasThreads = plan.options.levels != Levels::Blocks;
   for (const Scope &scope : llvm::drop_begin(plan.scopes)) {
-    LoopExplanation loop{scope.loop->op.getLoc(), scope.loop->mapping.level, getUsage(scope)};
+    LoopExplanation loop{scope.loop->op.getLoc(), scope.loop->mapping.level,
+                         getUsage(scope)};
     for (const Deal &deal : scope.assignment.deals)
       loop.axes.push_back({deal.trips, deal.workers.getStaticExtent()});
     loop.mask = scope.assignment.mask;
     kernel.loops.push_back(loop);
   }
   for (const PlacedSync &sync : plan.getSyncs())
-    kernel.barriers.push_back(
-        {sync.isBlockWide, sync.earlier, sync.later, sync.anchor, sync.isAtEnd,
-         sync.cause == Sync::Cause::Requested ? "" : describeBuffer(sync.laterBuffer),
-         describeCause(sync), describeRemedy(sync)});
+    kernel.barriers.push_back({sync.isBlockWide, sync.earlier, sync.later,
+                               sync.anchor, sync.isAtEnd,
+                               sync.cause == Sync::Cause::Requested
+                                   ? ""
+                                   : describeBuffer(sync.laterBuffer),
+                               describeCause(sync), describeRemedy(sync)});
   for (const Storage &storage : plan.storage)
     if (storage.inWorkgroup)
-      kernel.buffers.push_back({storage.value.getLoc(), storage.getBytes(*plan.options.target),
-                                storage.offset, storage.slice.getStaticExtent(),
-                                storage.padding});
+      kernel.buffers.push_back(
+          {storage.value.getLoc(), storage.getBytes(*plan.options.target),
+           storage.offset, storage.slice.getStaticExtent(), storage.padding});
   for (const auto &[loc, text] : plan.remarks)
     kernel.remarks.push_back(describeLocation(loc) + ": " + text);
 }
 
 std::string heddle::formatUsage(const LoopExplanation &loop) {
   const LoopUsage &usage = loop.usage;
-  auto count = [](std::optional<int64_t> number, StringRef noun) -> std::string {
+  auto count = [](std::optional<int64_t> number,
+                  StringRef noun) -> std::string {
     if (!number)
       return llvm::formatv("a run-time number of {0}s", noun);
     return llvm::formatv("{0} {1}{2}", *number, noun, *number == 1 ? "" : "s");
   };
-  std::string text =
-      count(usage.iterations, "iteration") + " on " +
-      count(usage.workers,
-            loop.level == Level::Global ? "global thread" : getLevelName(loop.level));
+  std::string text = count(usage.iterations, "iteration") + " on " +
+                     count(usage.workers, loop.level == Level::Global
+                                              ? "global thread"
+                                              : getLevelName(loop.level));
   if (usage.iterationsPerWorker)
     text += llvm::formatv(", up to {0} each", *usage.iterationsPerWorker);
   if (usage.idleShare)
@@ -58,10 +62,11 @@ std::string heddle::formatUsage(const LoopExplanation &loop) {
 }
 
 std::string heddle::formatResources(const KernelExplanation &kernel) {
-  std::string text = llvm::formatv("{0} bytes of workgroup memory", kernel.workgroupBytes);
+  std::string text =
+      llvm::formatv("{0} bytes of workgroup memory", kernel.workgroupBytes);
   if (kernel.registers)
-    text += llvm::formatv(", {0} registers, {1} bytes spilled", *kernel.registers,
-                          kernel.spillBytes.value_or(0));
+    text += llvm::formatv(", {0} registers, {1} bytes spilled",
+                          *kernel.registers, kernel.spillBytes.value_or(0));
   return text;
 }
 
@@ -69,12 +74,16 @@ void heddle::printText(const Explanation &explanation, raw_ostream &out) {
   for (const KernelExplanation &kernel : explanation.kernels) {
     out << "kernel at " << describeLocation(kernel.loc) << ", for "
         << explanation.target->name << '\n'
-        << "  grid " << formatSizes(kernel.grid) << ": " << kernel.gridReason << '\n'
-        << "  block " << formatSizes(kernel.block) << ": " << kernel.blockReason << '\n';
+        << "  grid " << formatSizes(kernel.grid) << ": " << kernel.gridReason
+        << '\n'
+        << "  block " << formatSizes(kernel.block) << ": " << kernel.blockReason
+        << '\n';
     for (const LoopExplanation &loop : kernel.loops)
-      out << "  loop at " << describeLocation(loop.loc) << ": " << formatUsage(loop) << '\n';
+      out << "  loop at " << describeLocation(loop.loc) << ": "
+          << formatUsage(loop) << '\n';
     for (const BarrierExplanation &barrier : kernel.barriers) {
-      out << (barrier.isBlockWide ? "  barrier: " : "  warp sync: ") << barrier.reason << '\n';
+      out << (barrier.isBlockWide ? "  barrier: " : "  warp sync: ")
+          << barrier.reason << '\n';
       if (!barrier.remedy.empty())
         out << "    " << barrier.remedy << '\n';
     }
@@ -84,12 +93,14 @@ void heddle::printText(const Explanation &explanation, raw_ostream &out) {
       out << "  " << remark << '\n';
     out << "  " << formatResources(kernel) << '\n';
     for (const BufferExplanation &buffer : kernel.buffers) {
-      out << llvm::formatv("    {0}: {1} bytes at offset {2}", describeLocation(buffer.loc),
-                           buffer.bytes, buffer.offset);
+      out << llvm::formatv("    {0}: {1} bytes at offset {2}",
+                           describeLocation(buffer.loc), buffer.bytes,
+                           buffer.offset);
       if (buffer.copies != 1)
         out << ", in " << buffer.copies << " slices";
       if (buffer.padding != 0)
-        out << ", rows padded by " << buffer.padding << " against bank conflicts";
+        out << ", rows padded by " << buffer.padding
+            << " against bank conflicts";
       out << '\n';
     }
     if (kernel.counts)
@@ -110,7 +121,8 @@ static json::Array describeAll(const Range &range, Describe describe) {
   return json::Array(llvm::map_range(range, describe));
 }
 
-static json::Object describeKernel(const KernelExplanation &kernel, const Target &target) {
+static json::Object describeKernel(const KernelExplanation &kernel,
+                                   const Target &target) {
   json::Object object = toJson(kernel.loc);
   object["grid"] = describeSizes(kernel.grid);
   object["grid_reason"] = kernel.gridReason;
@@ -125,29 +137,33 @@ static json::Object describeKernel(const KernelExplanation &kernel, const Target
     entry["idle_share"] = loop.usage.idleShare;
     return json::Value(std::move(entry));
   });
-  object["barriers"] = describeAll(kernel.barriers, [](const BarrierExplanation &barrier) {
-    return json::Value(json::Object{
-        {"scope", barrier.isBlockWide ? "block" : "warp"},
-        {"earlier", toJson(barrier.earlier)},
-        {"later", toJson(barrier.later)},
-        {"buffer", toJson(barrier.buffer)},
-        {"reason", toJson(barrier.reason)},
-        {"remedy", barrier.remedy.empty() ? nullptr : toJson(barrier.remedy)}});
-  });
-  object["buffers"] = describeAll(kernel.buffers, [](const BufferExplanation &buffer) {
-    json::Object entry = toJson(buffer.loc);
-    entry["bytes"] = buffer.bytes;
-    entry["offset"] = buffer.offset;
-    entry["slices"] = buffer.copies;
-    entry["padding"] = buffer.padding;
-    return json::Value(std::move(entry));
-  });
-  object["remarks"] =
-      describeAll(kernel.remarks, [](StringRef remark) { return toJson(remark); });
+  object["barriers"] =
+      describeAll(kernel.barriers, [](const BarrierExplanation &barrier) {
+        return json::Value(json::Object{
+            {"scope", barrier.isBlockWide ? "block" : "warp"},
+            {"earlier", toJson(barrier.earlier)},
+            {"later", toJson(barrier.later)},
+            {"buffer", toJson(barrier.buffer)},
+            {"reason", toJson(barrier.reason)},
+            {"remedy",
+             barrier.remedy.empty() ? nullptr : toJson(barrier.remedy)}});
+      });
+  object["buffers"] =
+      describeAll(kernel.buffers, [](const BufferExplanation &buffer) {
+        json::Object entry = toJson(buffer.loc);
+        entry["bytes"] = buffer.bytes;
+        entry["offset"] = buffer.offset;
+        entry["slices"] = buffer.copies;
+        entry["padding"] = buffer.padding;
+        return json::Value(std::move(entry));
+      });
+  object["remarks"] = describeAll(
+      kernel.remarks, [](StringRef remark) { return toJson(remark); });
   object["workgroup_bytes"] = kernel.workgroupBytes;
   object["registers"] = kernel.registers;
   object["spill_bytes"] = kernel.spillBytes;
-  object["counts"] = kernel.counts ? json::Value(toJson(*kernel.counts, target)) : nullptr;
+  object["counts"] =
+      kernel.counts ? json::Value(toJson(*kernel.counts, target)) : nullptr;
   return object;
 }
 
@@ -156,7 +172,9 @@ json::Object heddle::toJson(const Explanation &explanation) {
       {"target", explanation.target->name},
       {"kernels", describeAll(explanation.kernels,
                               [&](const KernelExplanation &kernel) {
-                                return json::Value(describeKernel(kernel, *explanation.target));
+                                return json::Value(describeKernel(
+                                    kernel, *explanation.target));
                               })},
-      {"notes", describeAll(explanation.notes, [](StringRef note) { return toJson(note); })}};
+      {"notes", describeAll(explanation.notes,
+                            [](StringRef note) { return toJson(note); })}};
 }

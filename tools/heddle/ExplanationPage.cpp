@@ -52,13 +52,17 @@ static void printGrid(const LoopExplanation &loop, raw_ostream &out) {
     return ShapedType::isStatic(axis.trips) ? std::min(axis.trips, most) : most;
   };
   auto worker = [](const LoopExplanation::Axis &axis, int64_t iteration) {
-    return ShapedType::isStatic(axis.workers) ? iteration % axis.workers : iteration;
+    return ShapedType::isStatic(axis.workers) ? iteration % axis.workers
+                                              : iteration;
   };
   bool isFlat = loop.axes.size() == 1;
-  const LoopExplanation::Axis &across = loop.axes[0], &down = loop.axes[isFlat ? 0 : 1];
+  const LoopExplanation::Axis &across = loop.axes[0],
+                              &down = loop.axes[isFlat ? 0 : 1];
   int64_t columns = shown(across, kColumns);
-  int64_t cells = isFlat ? shown(across, kColumns * kRows) : columns * shown(down, kRows);
-  int64_t width = ShapedType::isStatic(across.workers) ? across.workers : kColumns;
+  int64_t cells =
+      isFlat ? shown(across, kColumns * kRows) : columns * shown(down, kRows);
+  int64_t width =
+      ShapedType::isStatic(across.workers) ? across.workers : kColumns;
   out << "<table class=\"grid\">";
   for (int64_t cell = 0; cell < cells; ++cell) {
     int64_t x = isFlat ? cell : cell % columns, y = isFlat ? 0 : cell / columns;
@@ -67,29 +71,34 @@ static void printGrid(const LoopExplanation &loop, raw_ostream &out) {
     if (loop.mask)
       id = findSetBit(*loop.mask, id);
     out << (cell % columns == 0 ? "<tr>" : "")
-        << llvm::formatv("<td{0} style=\"background:hsl({1},70%,80%)\" "
-                         "title=\"iteration {2}\">{3}</td>",
-                         isFirstPass ? "" : " class=\"again\"", id * 7 % 360,
-                         formatIndices(isFlat ? SmallVector{x} : SmallVector{x, y}), id);
+        << llvm::formatv(
+               "<td{0} style=\"background:hsl({1},70%,80%)\" "
+               "title=\"iteration {2}\">{3}</td>",
+               isFirstPass ? "" : " class=\"again\"", id * 7 % 360,
+               formatIndices(isFlat ? SmallVector{x} : SmallVector{x, y}), id);
   }
-  out << "</table><p class=\"hint\">Each cell is an iteration, with the number of its "
+  out << "</table><p class=\"hint\">Each cell is an iteration, with the number "
+         "of its "
       << (loop.level == Level::Global ? "thread" : getLevelName(loop.level))
       << "; pale cells are later passes. The fastest dimension runs across."
-      << (loop.usage.iterations == cells ? "" : " Only the first are drawn.") << "</p>\n";
+      << (loop.usage.iterations == cells ? "" : " Only the first are drawn.")
+      << "</p>\n";
 }
 
 static std::string formatBarrier(const BarrierExplanation &barrier) {
   return (barrier.isBlockWide ? "<b>Barrier</b>: " : "<b>Warp sync</b>: ") +
-         escape(barrier.reason + (barrier.remedy.empty() ? "" : "; " + barrier.remedy));
+         escape(barrier.reason +
+                (barrier.remedy.empty() ? "" : "; " + barrier.remedy));
 }
 
 static void printKernel(const KernelExplanation &kernel, const Target &target,
                         raw_ostream &out) {
   out << llvm::formatv("<h2>Kernel at {0}</h2>\n<p><b>Grid {1}</b>: {2}.</p>\n"
                        "<p><b>Block {3}</b>: {4}.</p>\n<p>{5}.</p>\n",
-                       escape(describeLocation(kernel.loc)), formatSizes(kernel.grid),
-                       escape(kernel.gridReason), formatSizes(kernel.block),
-                       escape(kernel.blockReason), formatResources(kernel));
+                       escape(describeLocation(kernel.loc)),
+                       formatSizes(kernel.grid), escape(kernel.gridReason),
+                       formatSizes(kernel.block), escape(kernel.blockReason),
+                       formatResources(kernel));
   for (const std::string &remark : kernel.remarks)
     out << "<p class=\"touch\">" << escape(remark) << "</p>\n";
   for (const BarrierExplanation &barrier : kernel.barriers)
@@ -103,44 +112,53 @@ static void printKernel(const KernelExplanation &kernel, const Target &target,
     std::string table;
     llvm::raw_string_ostream text(table);
     printCounts(*kernel.counts, target, text);
-    out << "<h3>Counts on these inputs</h3>\n<pre>" << escape(table) << "</pre>\n";
+    out << "<h3>Counts on these inputs</h3>\n<pre>" << escape(table)
+        << "</pre>\n";
   }
 }
 
-static void printSource(const Explanation &explanation, const llvm::MemoryBuffer &source,
-                        raw_ostream &out) {
+static void printSource(const Explanation &explanation,
+                        const llvm::MemoryBuffer &source, raw_ostream &out) {
   auto getLine = [&](Location loc) {
     auto file = loc->findInstanceOf<FileLineColLoc>();
-    return file && file.getFilename() == source.getBufferIdentifier() ? file.getLine() : 0;
+    return file && file.getFilename() == source.getBufferIdentifier()
+               ? file.getLine()
+               : 0;
   };
   std::map<size_t, StringRef> classes;
   std::multimap<size_t, const BarrierExplanation *> barriers;
   for (const KernelExplanation &kernel : explanation.kernels) {
     for (const BarrierExplanation &barrier : kernel.barriers) {
-      classes[getLine(barrier.earlier)] = classes[getLine(barrier.later)] = "touch";
+      classes[getLine(barrier.earlier)] = classes[getLine(barrier.later)] =
+          "touch";
       barriers.emplace(getLine(barrier.anchor), &barrier);
     }
     for (const LoopExplanation &loop : kernel.loops)
       classes[getLine(loop.loc)] = "loop";
   }
-  out << "<h2>Source</h2>\n<p class=\"hint\">Mapped loops are blue, and the accesses that "
+  out << "<h2>Source</h2>\n<p class=\"hint\">Mapped loops are blue, and the "
+         "accesses that "
          "need a barrier are yellow.</p>\n<table class=\"source\">\n";
   // Bytecode has no lines to show.
-  StringRef text = llvm::json::isUTF8(source.getBuffer()) ? source.getBuffer() : "";
+  StringRef text =
+      llvm::json::isUTF8(source.getBuffer()) ? source.getBuffer() : "";
   SmallVector<StringRef> lines;
   text.rtrim().split(lines, '\n');
   for (auto [index, line] : llvm::enumerate(lines)) {
-    for (auto [unused, barrier] : llvm::make_range(barriers.equal_range(index + 1)))
+    for (auto [unused, barrier] :
+         llvm::make_range(barriers.equal_range(index + 1)))
       out << "<tr><td></td><td class=\"barrier\">" << formatBarrier(*barrier)
-          << (barrier->isAtEnd ? " (at the end of this loop's body)" : "") << "</td></tr>\n";
-    out << llvm::formatv("<tr><td>{0}</td><td class=\"{1}\">{2}</td></tr>\n", index + 1,
-                         classes[index + 1], escape(line.rtrim('\r')));
+          << (barrier->isAtEnd ? " (at the end of this loop's body)" : "")
+          << "</td></tr>\n";
+    out << llvm::formatv("<tr><td>{0}</td><td class=\"{1}\">{2}</td></tr>\n",
+                         index + 1, classes[index + 1],
+                         escape(line.rtrim('\r')));
   }
   out << "</table>\n";
 }
 
-void heddle::printHtml(const Explanation &explanation, const llvm::MemoryBuffer &source,
-                       raw_ostream &out) {
+void heddle::printHtml(const Explanation &explanation,
+                       const llvm::MemoryBuffer &source, raw_ostream &out) {
   out << kHead << "<h1>" << escape(source.getBufferIdentifier()) << " on "
       << explanation.target->name << "</h1>\n<main><section>\n";
   printSource(explanation, source, out);

@@ -9,18 +9,22 @@
 
 using namespace heddle;
 
-static constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
+static constexpr std::array kFaults = {SIGSEGV, SIGBUS,  SIGFPE,
+                                       SIGILL,  SIGTRAP, SIGABRT};
 
 /// Does only what is safe in a signal handler.
 [[noreturn]] static void refuse(llvm::StringRef message) {
-  [[maybe_unused]] ssize_t written = write(STDERR_FILENO, message.data(), message.size());
+  [[maybe_unused]] ssize_t written =
+      write(STDERR_FILENO, message.data(), message.size());
   _exit(static_cast<int>(Status::Refused));
 }
 
 static void onFault(int signal) {
-  refuse(signal == SIGFPE ? "error: the program divided an integer by zero\n"
-                          : "error: the program faulted, most likely by an access out of "
-                            "bounds or endless recursion; `heddle check` finds such accesses\n");
+  refuse(signal == SIGFPE
+             ? "error: the program divided an integer by zero\n"
+             : "error: the program faulted, most likely by an access out of "
+               "bounds or endless recursion; `heddle check` finds such "
+               "accesses\n");
 }
 
 RunGuard::RunGuard(std::optional<double> seconds) {
@@ -31,11 +35,12 @@ RunGuard::RunGuard(std::optional<double> seconds) {
   for (int fault : kFaults)
     sigaction(fault, &action, nullptr);
   if (seconds)
-    watchdog = std::async(std::launch::async, [this, limit = std::min(*seconds, 1e9)] {
-      if (finished.get_future().wait_for(std::chrono::duration<double>(limit)) ==
-          std::future_status::timeout)
-        heddleInterrupted = 1;
-    });
+    watchdog =
+        std::async(std::launch::async, [this, limit = std::min(*seconds, 1e9)] {
+          if (finished.get_future().wait_for(std::chrono::duration<double>(
+                  limit)) == std::future_status::timeout)
+            heddleInterrupted = 1;
+        });
 }
 
 RunGuard::~RunGuard() {

@@ -44,17 +44,19 @@ Job::Job(const Options &options) : options(options) {
 OwningOpRef<ModuleOp> Job::parse(StringRef path) {
   auto contents = llvm::MemoryBuffer::getFileOrSTDIN(path);
   if (!contents) {
-    (void)report("cannot read '" + path + "': " + contents.getError().message());
+    (void)report("cannot read '" + path +
+                 "': " + contents.getError().message());
     return nullptr;
   }
   StringRef text = (*contents)->getBuffer();
   text.consume_front("\xEF\xBB\xBF");
-  unsigned id = sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(text, (*contents)->getBufferIdentifier()),
-      SMLoc());
+  unsigned id =
+      sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(
+                                     text, (*contents)->getBufferIdentifier()),
+                                 SMLoc());
   llvm::SourceMgr one;
-  one.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(*sources.getMemoryBuffer(id)),
-                         SMLoc());
+  one.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBuffer(*sources.getMemoryBuffer(id)), SMLoc());
   return parseSourceFile<ModuleOp>(one, &context);
 }
 
@@ -89,8 +91,9 @@ LogicalResult Job::findEntry() {
     return success();
   if (names.empty() && options.entry.empty())
     return report("'" + options.file + "' has no public func.func to run");
-  return report((options.entry.empty() ? "'" + options.file + "' has several public functions"
-                                       : "there is no function '" + options.entry + "'") +
+  return report((options.entry.empty()
+                     ? "'" + options.file + "' has several public functions"
+                     : "there is no function '" + options.entry + "'") +
                 "; choose one with --entry: " + llvm::join(names, ", "));
 }
 
@@ -134,12 +137,13 @@ OwningOpRef<ModuleOp> Job::loadReference() {
     (void)report("'" + options.reference + "' has no function '" + entry + "'");
     return nullptr;
   }
-  bool takesInputs =
-      llvm::equal(function.getArgumentTypes(), inputs, [](Type type, const Input &input) {
+  bool takesInputs = llvm::equal(
+      function.getArgumentTypes(), inputs, [](Type type, const Input &input) {
         auto shaped = dyn_cast<ShapedType>(type);
         return getElementTypeOrSelf(type) == input.element &&
                (shaped ? shaped.hasRank() &&
-                             succeeded(verifyCompatibleShape(shaped.getShape(), input.shape))
+                             succeeded(verifyCompatibleShape(shaped.getShape(),
+                                                             input.shape))
                        : input.shape.empty());
       });
   if (!takesInputs) {
@@ -162,7 +166,8 @@ LogicalResult Job::map() {
 FailureOr<std::vector<Array>> Job::getArrays() const {
   std::vector<Array> arrays(inputs.size());
   for (auto [index, input] : llvm::enumerate(inputs))
-    if (failed(report(input.getArray(options.seed << 16 | index).moveInto(arrays[index]))))
+    if (failed(report(input.getArray(options.seed << 16 | index)
+                          .moveInto(arrays[index]))))
       return failure();
   return arrays;
 }

@@ -15,8 +15,9 @@ mlir::LogicalResult report(const llvm::Twine &message);
 mlir::LogicalResult report(llvm::Error error);
 
 /// Replaces the file at `path`, or leaves it as it was. "-" is standard output.
-mlir::LogicalResult writeFile(llvm::StringRef path,
-                              llvm::function_ref<void(llvm::raw_ostream &)> write);
+mlir::LogicalResult
+writeFile(llvm::StringRef path,
+          llvm::function_ref<void(llvm::raw_ostream &)> write);
 
 /// The program that a command works on, read and specialised in one way for
 /// all commands.

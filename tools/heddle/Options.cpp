@@ -8,7 +8,8 @@ namespace cl = llvm::cl;
 std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   static cl::OptionCategory category("Heddle options");
   static cl::SubCommand map("map", "Print the mapped program");
-  static cl::SubCommand compile("compile", "Compile to PTX, a cubin or an object");
+  static cl::SubCommand compile("compile",
+                                "Compile to PTX, a cubin or an object");
   static cl::SubCommand run("run", "Run on a GPU or on the CPU device");
   static cl::SubCommand check("check", "Look for races and wrong results");
   static cl::SubCommand explain("explain", "Say what mapping did, and why");
@@ -16,35 +17,42 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   cl::cat ours(category);
   using Text = cl::opt<std::string>;
 
-  static Text file(cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all), ours);
-  static Text target("target", cl::desc("The GPU (default: sm_80, or the one that runs)"),
+  static Text file(cl::Positional, cl::Required, cl::desc("FILE"), cl::sub(all),
+                   ours);
+  static Text target("target",
+                     cl::desc("The GPU (default: sm_80, or the one that runs)"),
                      cl::value_desc("name"), cl::sub(all), ours);
-  static Text entry("entry", cl::desc("The function (default: the only public one)"),
+  static Text entry("entry",
+                    cl::desc("The function (default: the only public one)"),
                     cl::value_desc("name"), cl::sub(all), ours);
   static Text schedule("schedule", cl::desc("A schedule in a file of its own"),
                        cl::value_desc("file"), cl::sub(all), ours);
   static cl::list<std::string> inputs(
       "input", cl::desc("One for each argument: data.npy, 4x8xf32 or a number"),
       cl::value_desc("value"), cl::sub(all), ours);
-  static cl::alias shortInputs("i", cl::desc("Short for --input"), cl::aliasopt(inputs),
-                               cl::NotHidden);
+  static cl::alias shortInputs("i", cl::desc("Short for --input"),
+                               cl::aliasopt(inputs), cl::NotHidden);
   static cl::opt<uint64_t> seed("seed", cl::desc("The seed of random inputs"),
                                 cl::sub(all), ours);
   static cl::opt<bool> general(
-      "no-specialize", cl::desc("Do not assume the inputs' shapes or that they are distinct"),
+      "no-specialize",
+      cl::desc("Do not assume the inputs' shapes or that they are distinct"),
       cl::sub(all), ours);
-  static cl::opt<bool> noFma("no-fma", cl::desc("Do not fuse multiplies with adds"),
+  static cl::opt<bool> noFma("no-fma",
+                             cl::desc("Do not fuse multiplies with adds"),
                              cl::sub(all), ours);
   static Text output("o", cl::desc("The output file"), cl::value_desc("file"),
                      cl::init("-"), cl::sub(map), cl::sub(compile), ours);
   static cl::opt<Emit> emit(
       "emit", cl::desc("What to write"), cl::init(Emit::Ptx),
-      cl::values(clEnumValN(Emit::Ptx, "ptx", "The kernels as PTX (default)"),
-                 clEnumValN(Emit::Cubin, "cubin", "The kernels, assembled by ptxas"),
-                 clEnumValN(Emit::Llvm, "llvm", "The kernels as LLVM IR"),
-                 clEnumValN(Emit::Object, "object", "A host object, and a C header")),
+      cl::values(
+          clEnumValN(Emit::Ptx, "ptx", "The kernels as PTX (default)"),
+          clEnumValN(Emit::Cubin, "cubin", "The kernels, assembled by ptxas"),
+          clEnumValN(Emit::Llvm, "llvm", "The kernels as LLVM IR"),
+          clEnumValN(Emit::Object, "object", "A host object, and a C header")),
       cl::sub(compile), ours);
-  static Text symbol("symbol", cl::desc("The object's function (default: heddle_ENTRY)"),
+  static Text symbol("symbol",
+                     cl::desc("The object's function (default: heddle_ENTRY)"),
                      cl::value_desc("name"), cl::sub(compile), ours);
   static cl::opt<DeviceChoice> device(
       "device", cl::desc("Where kernels run"), cl::init(DeviceChoice::Auto),
@@ -53,24 +61,31 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
                  clEnumValN(DeviceChoice::Cuda, "cuda", "An NVIDIA GPU"),
                  clEnumValN(DeviceChoice::Cpu, "cpu", "The CPU device")),
       cl::sub(compile), cl::sub(run), ours);
-  static Text outputDir("output-dir", cl::desc("Where to write argN.npy and resultN.npy"),
+  static Text outputDir("output-dir",
+                        cl::desc("Where to write argN.npy and resultN.npy"),
                         cl::value_desc("folder"), cl::sub(run), ours);
   static cl::opt<bool> inOrder(
-      "in-order", cl::desc("Run the original with its loops in order, unmapped"),
+      "in-order",
+      cl::desc("Run the original with its loops in order, unmapped"),
       cl::sub(run), ours);
-  static cl::opt<double> timeout("timeout", cl::desc("End a run on the CPU after this long"),
-                                 cl::value_desc("seconds"), cl::sub(run), cl::sub(check),
-                                 cl::sub(explain), ours);
+  static cl::opt<double> timeout(
+      "timeout", cl::desc("End a run on the CPU after this long"),
+      cl::value_desc("seconds"), cl::sub(run), cl::sub(check), cl::sub(explain),
+      ours);
   static cl::opt<bool> json("json", cl::desc("Print JSON"), cl::sub(check),
                             cl::sub(explain), ours);
-  static Text reference("reference", cl::desc("The original of an already mapped FILE"),
+  static Text reference("reference",
+                        cl::desc("The original of an already mapped FILE"),
                         cl::value_desc("file"), cl::sub(check), ours);
-  static cl::opt<double> rtol("rtol", cl::desc("The relative tolerance for floats"),
+  static cl::opt<double> rtol("rtol",
+                              cl::desc("The relative tolerance for floats"),
                               cl::sub(check), ours);
-  static cl::opt<double> atol("atol", cl::desc("The absolute tolerance for floats"),
+  static cl::opt<double> atol("atol",
+                              cl::desc("The absolute tolerance for floats"),
                               cl::sub(check), ours);
   static cl::opt<bool> counters(
-      "counters", cl::desc("Print barriers, sectors and bank conflicts by line"),
+      "counters",
+      cl::desc("Print barriers, sectors and bank conflicts by line"),
       cl::sub(check), ours);
   static Text html("html", cl::desc("Write a page that draws the mapping"),
                    cl::value_desc("file"), cl::sub(explain), ours);
@@ -78,11 +93,13 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter(
       [](llvm::raw_ostream &out) { out << "heddle " HEDDLE_VERSION "\n"; });
-  if (!cl::ParseCommandLineOptions(argc, argv, "Maps scf.forall loops onto GPUs\n",
-                                   &llvm::errs()))
+  if (!cl::ParseCommandLineOptions(
+          argc, argv, "Maps scf.forall loops onto GPUs\n", &llvm::errs()))
     return std::nullopt;
-  const auto *chosen = llvm::find_if(
-      all.getSubCommands(), [](const cl::SubCommand *command) { return bool(*command); });
+  const auto *chosen =
+      llvm::find_if(all.getSubCommands(), [](const cl::SubCommand *command) {
+        return bool(*command);
+      });
   if (chosen == all.getSubCommands().end()) {
     llvm::errs() << "error: give a command: map, compile, run, check or "
                     "explain; see heddle --help\n";
@@ -109,13 +126,15 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   options.inOrder = inOrder;
   options.json = json;
   options.counters = counters;
-  for (auto [flag, value] : {std::pair(&rtol, &options.rtol), std::pair(&atol, &options.atol),
-                             std::pair(&timeout, &options.timeout)}) {
+  for (auto [flag, value] :
+       {std::pair(&rtol, &options.rtol), std::pair(&atol, &options.atol),
+        std::pair(&timeout, &options.timeout)}) {
     if (flag->getNumOccurrences() == 0)
       continue;
     *value = *flag;
     if (!std::isfinite(*flag) || *flag < 0) {
-      llvm::errs() << "error: --" << flag->ArgStr << " must be finite and not negative\n";
+      llvm::errs() << "error: --" << flag->ArgStr
+                   << " must be finite and not negative\n";
       return std::nullopt;
     }
   }

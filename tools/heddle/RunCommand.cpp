@@ -14,11 +14,13 @@ using namespace heddle;
 static const Target *findTargetFor(StringRef architecture) {
   auto getNumber = [](StringRef name) {
     unsigned number = 0;
-    return name.consume_front("sm_") && !name.getAsInteger(10, number) ? number : 0;
+    return name.consume_front("sm_") && !name.getAsInteger(10, number) ? number
+                                                                       : 0;
   };
   const Target *best = nullptr;
   for (const Target &target : getTargets())
-    if (target.vendor == Vendor::Nvidia && getNumber(target.name) <= getNumber(architecture))
+    if (target.vendor == Vendor::Nvidia &&
+        getNumber(target.name) <= getNumber(architecture))
       best = &target;
   return best;
 }
@@ -30,7 +32,8 @@ static FailureOr<bool> chooseGpu(Job &job) {
     return report("--in-order runs on the CPU; drop --device cuda");
   const Target *named = findTarget(options.target);
   if (options.device == DeviceChoice::Cpu || options.inOrder ||
-      (options.device == DeviceChoice::Auto && named && named->vendor != Vendor::Nvidia))
+      (options.device == DeviceChoice::Auto && named &&
+       named->vendor != Vendor::Nvidia))
     return false;
   runtime::Device &gpu = runtime::getCudaDevice();
   if (!gpu.open()) {
@@ -62,20 +65,22 @@ static void summarize(StringRef name, const Array &array) {
   if (size == 1)
     llvm::outs() << " = " << array.format(0);
   else if (size > nans)
-    llvm::outs() << ", min " << array.format(lowest) << ", max " << array.format(highest)
-                 << llvm::format(", mean %g", sum / static_cast<double>(size - nans));
+    llvm::outs() << ", min " << array.format(lowest) << ", max "
+                 << array.format(highest)
+                 << llvm::format(", mean %g",
+                                 sum / static_cast<double>(size - nans));
   if (size > 1 && nans != 0)
     llvm::outs() << ", " << nans << " NaN";
   llvm::outs() << '\n';
 }
 
-static LogicalResult present(const Outputs &outputs, ArrayRef<Type> argumentTypes,
-                             StringRef folder) {
+static LogicalResult present(const Outputs &outputs,
+                             ArrayRef<Type> argumentTypes, StringRef folder) {
   for (const auto &[launch, count] : outputs.launches)
-    llvm::outs() << llvm::formatv("launch: grid {0}, block {1}{2}\n",
-                                  formatSizes(launch.grid),
-                                  formatSizes(launch.block),
-                                  count == 1 ? "" : llvm::formatv(" ({0} times)", count).str());
+    llvm::outs() << llvm::formatv(
+        "launch: grid {0}, block {1}{2}\n", formatSizes(launch.grid),
+        formatSizes(launch.block),
+        count == 1 ? "" : llvm::formatv(" ({0} times)", count).str());
   std::vector<std::pair<std::string, const Array *>> named;
   // What becomes of a tensor argument's buffer is not defined.
   for (auto [index, array] : llvm::enumerate(outputs.arguments))
@@ -86,8 +91,9 @@ static LogicalResult present(const Outputs &outputs, ArrayRef<Type> argumentType
   for (const auto &[name, array] : named) {
     summarize(name, *array);
     if (!folder.empty() &&
-        failed(writeFile((folder + "/" + name + ".npy").str(),
-                         [array = array](raw_ostream &out) { writeNpy(*array, out); })))
+        failed(writeFile(
+            (folder + "/" + name + ".npy").str(),
+            [array = array](raw_ostream &out) { writeNpy(*array, out); })))
       return failure();
   }
   return success();
@@ -106,21 +112,25 @@ static LogicalResult run(Job &job) {
   settings.forCpu = !*onGpu;
   settings.sharesMemory = options.inOrder;
   settings.fuseMultiplyAdd &= !options.inOrder;
-  std::optional<CompiledProgram> program = compile(*job.program, job.entry, settings);
+  std::optional<CompiledProgram> program =
+      compile(*job.program, job.entry, settings);
   std::optional<std::vector<Array>> inputs;
   if (!program || !(inputs = job.getArrays()))
     return failure();
-  llvm::Expected<Executable> executable = Executable::load(*program, /*quickly=*/false);
+  llvm::Expected<Executable> executable =
+      Executable::load(*program, /*quickly=*/false);
   if (!executable)
     return report(executable.takeError());
   if (!options.outputDir.empty())
-    if (std::error_code code = llvm::sys::fs::create_directories(options.outputDir))
+    if (std::error_code code =
+            llvm::sys::fs::create_directories(options.outputDir))
       return report(llvm::createFileError(options.outputDir, code));
 
   std::unique_ptr<runtime::Device> cpu =
       runtime::makeCpuDevice({nullptr, false, /*parallel=*/!options.inOrder});
   runtime::Device &device = *onGpu ? runtime::getCudaDevice() : *cpu;
-  llvm::outs() << "device: " << (*onGpu ? "cuda (" + device.getName() + ", " : "cpu (as ")
+  llvm::outs() << "device: "
+               << (*onGpu ? "cuda (" + device.getName() + ", " : "cpu (as ")
                << job.target->name << ")\n";
   llvm::outs().flush();
   llvm::Expected<Outputs> outputs = [&] {

@@ -8,9 +8,9 @@ namespace heddle {
 
 /// An argument or result of the entry function.
 ///
-/// It is passed in 8-byte slots. A scalar takes one. A buffer takes a pointer to
-/// its first element, its sizes, its strides and, for a result, the allocation
-/// that the caller must free.
+/// It is passed in 8-byte slots. A scalar takes one. A buffer takes a pointer
+/// to its first element, its sizes, its strides and, for a result, the
+/// allocation that the caller must free.
 struct Parameter {
   mlir::Type element;
   /// Null for a scalar.

@@ -69,16 +69,17 @@ struct CheckReport {
 struct CheckOptions {
   CompileOptions compile;
   std::string entry;
-  /// Floats match if |actual - expected| <= atol + rtol * |expected|. By default
-  /// rtol depends on the type, and atol is rtol times the median magnitude of
-  /// the expected output's nonzero elements.
+  /// Floats match if |actual - expected| <= atol + rtol * |expected|. By
+  /// default rtol depends on the type, and atol is rtol times the median
+  /// magnitude of the expected output's nonzero elements.
   std::optional<double> rtol, atol;
 };
 
 /// Runs `mapped` under instrumentation and, unless `original` is null, compares
 /// it with that run in order. Neither module is changed. A failure means that
 /// the program could not be checked, and has been reported.
-mlir::FailureOr<CheckReport> check(mlir::ModuleOp mapped, mlir::ModuleOp original,
+mlir::FailureOr<CheckReport> check(mlir::ModuleOp mapped,
+                                   mlir::ModuleOp original,
                                    llvm::ArrayRef<Array> inputs,
                                    const CheckOptions &options);
 

@@ -12,9 +12,9 @@ bool needsMapping(mlir::gpu::LaunchOp launch);
 
 /// Plans the kernels that `roots` name. Without `generateLaunch` each root must
 /// be a launch; with it, a root stands for the launches and loops in it.
-mlir::FailureOr<KernelPlans> planKernels(llvm::ArrayRef<mlir::Operation *> roots,
-                                         const MappingOptions &options,
-                                         bool generateLaunch);
+mlir::FailureOr<KernelPlans>
+planKernels(llvm::ArrayRef<mlir::Operation *> roots,
+            const MappingOptions &options, bool generateLaunch);
 
 } // namespace heddle
 
