@@ -2,6 +2,8 @@ import functools
 from pathlib import Path
 
 import pytest
+from checking import Checker
+from running import Runner
 
 from scripts import tools
 from scripts.cases import Case
@@ -16,6 +18,16 @@ def pytest_sessionstart():
 
 def pytest_make_parametrize_id(val):
     return val.name if isinstance(val, Case) else None
+
+
+@pytest.fixture
+def check(tmp_path):
+    return Checker(tmp_path)
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Runner(tmp_path)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import re
 from html.parser import HTMLParser
 
 import pytest
+from checking import line_of
 
 from scripts import tools
 from scripts.cases import CASES_DIR, MAPPED_FOLDERS, load_cases, read_case
@@ -72,10 +73,6 @@ module attributes {{transform.with_named_sequence}} {{
   }}
 }}
 """
-
-
-def line_of(program, text):
-    return program[: program.index(text)].count("\n") + 1
 
 
 class Page(HTMLParser):
