@@ -22,7 +22,10 @@ bool heddle::mayBeWritten(Value buffer) {
                             use.getOperandNumber() -
                             launch.getKernelOperands().getBeginOperandIndex()));
     }
-    if (isa<func::ReturnOp>(user))
+    // The remainder of an address only tells its alignment.
+    if (isa<func::ReturnOp>(user) ||
+        (isa<memref::ExtractAlignedPointerAsIndexOp>(user) &&
+         llvm::all_of(user->getUsers(), llvm::IsaPred<arith::RemUIOp>)))
       return false;
     auto effects = dyn_cast<MemoryEffectOpInterface>(user);
     if (!effects || user->hasTrait<OpTrait::IsTerminator>() ||

@@ -1,4 +1,5 @@
 #include "Stages.h"
+#include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -89,6 +90,7 @@ LogicalResult heddle::lowerToLoops(ModuleOp module) {
   // Setting up passes costs more than running them on most programs.
   llvm::SmallDenseSet<StringRef> dialects;
   bool hasIntegerPower = false;
+  IRRewriter rewriter(module.getContext());
   module.walk([&](Operation *op) {
     dialects.insert(op->getName().getDialectNamespace());
     hasIntegerPower |= isa<math::IPowIOp>(op);
@@ -96,6 +98,8 @@ LogicalResult heddle::lowerToLoops(ModuleOp module) {
       lowerCopy(copy);
     else if (auto dealloc = dyn_cast<memref::DeallocOp>(op))
       dropMemorySpace(dealloc);
+    else if (auto reduce = dyn_cast<ReduceOp>(op))
+      reduce.expand(rewriter);
   });
   auto runIf = [&](bool needed, StringRef pipeline) {
     return !needed || succeeded(runPasses(module, pipeline));

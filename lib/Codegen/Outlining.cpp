@@ -110,7 +110,7 @@ LogicalResult heddle::outlineKernels(ModuleOp module,
     });
   });
   if (result.wasInterrupted() ||
-      failed(runPasses(module, "gpu-kernel-outlining")))
+      failed(runPasses(module, "gpu-kernel-outlining,symbol-dce")))
     return failure();
   for (auto kernels : module.getOps<gpu::GPUModuleOp>())
     lowerWarpOps(kernels, *options.target);

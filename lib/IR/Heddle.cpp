@@ -1,6 +1,7 @@
 #include "heddle/IR/Heddle.h"
 
 #include "heddle/Target/Target.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -82,4 +83,38 @@ void LinearIdOp::inferResultRanges(ArrayRef<ConstantIntRanges>,
   unsigned width = IndexType::kInternalStorageBitWidth;
   setResultRange(getResult(), ConstantIntRanges::fromUnsigned(
                                   APInt(width, 0), APInt(width, threads - 1)));
+}
+
+LogicalResult ReduceOp::verify() {
+  using Kind = vector::CombiningKind;
+  MemRefType type = getPartials().getType();
+  if (!type.hasStaticShape() || type.getNumElements() == 0)
+    return emitOpError("needs a buffer of static size that is not empty");
+  bool isForFloats = llvm::is_contained(
+      {Kind::MINNUMF, Kind::MAXNUMF, Kind::MINIMUMF, Kind::MAXIMUMF},
+      getKind());
+  if (getKind() != Kind::ADD && getKind() != Kind::MUL &&
+      isForFloats != isa<FloatType>(getType()))
+    return emitOpError("cannot combine values of type ")
+           << getType() << " by " << vector::stringifyCombiningKind(getKind());
+  return success();
+}
+
+void ReduceOp::expand(RewriterBase &rewriter) {
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(*this);
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(rewriter, getLoc(), value);
+  };
+  Value first =
+      memref::LoadOp::create(rewriter, getLoc(), getPartials(), constant(0));
+  Value one = constant(1);
+  rewriter.replaceOpWithNewOp<scf::ForOp>(
+      *this, one, constant(getPartials().getType().getNumElements()), one,
+      first, [&](OpBuilder &body, Location loc, Value index, ValueRange total) {
+        Value next = memref::LoadOp::create(body, loc, getPartials(), index);
+        scf::YieldOp::create(
+            body, loc,
+            vector::makeArithReduction(body, loc, getKind(), total[0], next));
+      });
 }

@@ -1,10 +1,12 @@
 #include "BufferUses.h"
 
+#include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -47,7 +49,7 @@ bool heddle::canRetype(Value buffer, bool changesLayout) {
     return isa<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp,
                memref::CopyOp, memref::DimOp, memref::DeallocOp,
                affine::AffineLoadOp, affine::AffineStoreOp, linalg::LinalgOp,
-               VectorTransferOpInterface>(user);
+               VectorTransferOpInterface, ReduceOp>(user);
   });
 }
 
@@ -84,4 +86,17 @@ void heddle::replaceAndRetype(RewriterBase &rewriter, Value buffer,
       dropped[view] = view.getDroppedDims();
   rewriter.replaceAllUsesWith(buffer, replacement);
   retypeViews(rewriter, replacement, dropped);
+}
+
+std::optional<MutableOperandRange> heddle::getIndices(OpOperand &use) {
+  using Result = std::optional<MutableOperandRange>;
+  return llvm::TypeSwitch<Operation *, Result>(use.getOwner())
+      .Case<memref::LoadOp, memref::StoreOp, vector::LoadOp, vector::StoreOp>(
+          [&](auto access) -> Result {
+            if (use.getOperandNumber() !=
+                access->getNumOperands() - access.getIndices().size() - 1)
+              return std::nullopt;
+            return access.getIndicesMutable();
+          })
+      .Default(std::nullopt);
 }

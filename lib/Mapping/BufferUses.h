@@ -18,6 +18,9 @@ bool canRetype(mlir::Value buffer, bool changesLayout);
 void replaceAndRetype(mlir::RewriterBase &rewriter, mlir::Value buffer,
                       mlir::Value replacement);
 
+/// The indices at which `use` loads from or stores to its buffer, if it does.
+std::optional<mlir::MutableOperandRange> getIndices(mlir::OpOperand &use);
+
 } // namespace heddle
 
 #endif // HEDDLE_LIB_MAPPING_BUFFERUSES_H

@@ -135,6 +135,16 @@ void Memory::replace(const Storage &storage) {
     rewriter.setInsertionPointAfterValue(arena ? arena : old);
   Value buffer =
       build(storage, allocation ? allocation->getOperands() : ValueRange());
+  if (storage.isSplit) {
+    Value zero = arith::ConstantIndexOp::create(rewriter, old.getLoc(), 0);
+    for (OpOperand &use : llvm::make_early_inc_range(old.getUses()))
+      rewriter.modifyOpInPlace(use.getOwner(), [&] {
+        if (std::optional<MutableOperandRange> indices = getIndices(use))
+          (*indices)[0].set(zero);
+        use.set(buffer);
+      });
+    return rewriter.eraseOp(allocation);
+  }
   if (storage.padding != 0)
     buffer = memref::SubViewOp::create(
         rewriter, old.getLoc(), buffer, SmallVector<int64_t>(type.getRank(), 0),

@@ -44,6 +44,10 @@ mlir::LogicalResult buildScopes(Planning &state);
 /// Decides which memory each buffer and broadcast value lives in.
 mlir::LogicalResult findStorage(Planning &state);
 
+/// Splits among their threads the shared buffers that need no sharing, and has
+/// reductions over them use shuffles. Part of `findStorage`.
+void moveToRegisters(Planning &state);
+
 /// Pads and places the workgroup buffers, and checks that they fit.
 mlir::LogicalResult layOutWorkgroup(Planning &state);
 

@@ -34,6 +34,9 @@ struct Emitter {
   void emitEveryone(const Step &step, Value active);
   void emitLeader(const Step &step, const Scope &scope, Value active);
   void emitReceive(const Step &step, Value active);
+  Value shuffle(ReduceOp op, Value value, int64_t lanes);
+  void emitReduce(const Step &step, const Scope &scope, Value active);
+  void emitCombine(const Step &step, const Scope &scope, Value active);
   void emitLoop(const Scope &scope, Value active);
   void emitControl(const Step &step, const Scope &scope, Value active);
   void emit(const Sequence &sequence, const Scope &scope, Value active);
@@ -162,6 +165,63 @@ void Emitter::emitReceive(const Step &step, Value active) {
   });
 }
 
+/// Gives each run of `lanes` lanes the combination of their values.
+Value Emitter::shuffle(ReduceOp op, Value value, int64_t lanes) {
+  Location loc = op.getLoc();
+  Type type = value.getType();
+  for (int64_t distance = lanes / 2; distance > 0; distance /= 2) {
+    Value other = value;
+    if (type.isIndex())
+      other = arith::IndexCastOp::create(rewriter, loc, rewriter.getI64Type(),
+                                         other);
+    other = gpu::ShuffleOp::create(rewriter, loc, other, distance,
+                                   plan.options.target->warpSize,
+                                   gpu::ShuffleMode::XOR)
+                .getShuffleResult();
+    if (type.isIndex())
+      other = arith::IndexCastOp::create(rewriter, loc, type, other);
+    value =
+        vector::makeArithReduction(rewriter, loc, op.getKind(), value, other);
+  }
+  return value;
+}
+
+void Emitter::emitReduce(const Step &step, const Scope &scope, Value active) {
+  if (!step.shuffles)
+    return emitEveryone(step, active);
+  auto op = cast<ReduceOp>(step.ops.front());
+  Location loc = op.getLoc();
+  int64_t warpSize = plan.options.target->warpSize;
+  AffineExpr thread = scope.getGroup().getThreadNumber(op.getContext()).id;
+  guard(loc, active, [&] {
+    Value own = memref::LoadOp::create(rewriter, loc, op.getPartials(),
+                                       ids.getValue(loc, thread));
+    Value total = shuffle(op, own, warpSize);
+    if (scope.getGroup().size == warpSize)
+      return rewriter.replaceOp(op, total);
+    guard(loc, ids.test(loc, IdBound{thread % warpSize, 1}), [&] {
+      Value slots = memory.getSlot(op);
+      memref::StoreOp::create(rewriter, loc, total, slots,
+                              ids.getValue(loc, thread.floorDiv(warpSize)));
+    });
+  });
+}
+
+void Emitter::emitCombine(const Step &step, const Scope &scope, Value active) {
+  if (!step.shuffles)
+    return;
+  auto op = cast<ReduceOp>(step.ops.front());
+  Location loc = op.getLoc();
+  int64_t warps = scope.getGroup().size / plan.options.target->warpSize;
+  AffineExpr thread = scope.getGroup().getThreadNumber(op.getContext()).id;
+  guard(loc, active, [&] {
+    Value slots = memory.getSlot(op);
+    Value one = memref::LoadOp::create(rewriter, loc, slots,
+                                       ids.getValue(loc, thread % warps));
+    rewriter.replaceOp(op, shuffle(op, one, warps));
+  });
+}
+
 void Emitter::emitLoop(const Scope &scope, Value active) {
   Location loc = scope.loop->op.getLoc();
   OpBuilder::InsertionGuard restore(rewriter);
@@ -208,6 +268,12 @@ void Emitter::emit(const Sequence &sequence, const Scope &scope, Value active) {
     case Step::Kind::Receive:
       emitReceive(step, active);
       break;
+    case Step::Kind::Reduce:
+      emitReduce(step, scope, active);
+      break;
+    case Step::Kind::Combine:
+      emitCombine(step, scope, active);
+      break;
     case Step::Kind::Loop:
       emitLoop(*step.inner, active);
       break;
@@ -242,12 +308,14 @@ gpu::LaunchOp heddle::applyPlan(RewriterBase &rewriter, const KernelPlan &plan,
   Emitter{rewriter, plan, ids, memory}.emit(root.body, root, nullptr);
   memory.replaceBuffers();
 
-  // A thread's linear id is not known until its block is.
-  if (plan.options.levels != Levels::Blocks)
-    entry.walk([&](LinearIdOp op) {
-      rewriter.setInsertionPoint(op);
-      AffineExpr id = root.getGroup().getThreadNumber(op.getContext()).id;
-      rewriter.replaceOp(op, ids.getValue(op.getLoc(), id));
-    });
+  // These ops depend on the block, which is not known until threads are mapped.
+  if (plan.options.levels == Levels::Blocks)
+    return launch;
+  entry.walk([&](ReduceOp op) { op.expand(rewriter); });
+  entry.walk([&](LinearIdOp op) {
+    rewriter.setInsertionPoint(op);
+    AffineExpr id = root.getGroup().getThreadNumber(op.getContext()).id;
+    rewriter.replaceOp(op, ids.getValue(op.getLoc(), id));
+  });
   return launch;
 }

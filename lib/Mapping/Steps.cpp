@@ -1,5 +1,6 @@
 #include "Planning.h"
 #include "heddle/Analysis/AccessFinder.h"
+#include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -65,6 +66,8 @@ bool StepBuilder::isControl(Operation *op, const Effects &effects,
 FailureOr<Kind> StepBuilder::classify(Operation *op, bool guards) {
   if (plan.loops.lookup(op))
     return Kind::Loop;
+  if (isa<ReduceOp>(op))
+    return Kind::Reduce;
   Effects effects = state.effects.get(op);
   if (effects.collective && !effects.blockWide && scope->getGroup().confined)
     return emitError(op->getLoc())
@@ -173,6 +176,8 @@ LogicalResult StepBuilder::complete(Step &step, bool perThread) {
     return buildLoop(step);
   if (step.kind == Kind::Control)
     return buildControl(step, perThread);
+  if (step.kind == Kind::Combine)
+    return success();
   IndexModel::Frame frame(model);
   if (step.kind == Kind::Leader)
     model.assume(scope->getGroup().selectLeader());
@@ -255,6 +260,8 @@ formSteps(const llvm::MapVector<Operation *, Kind> &kinds,
       joins = !last.writes && !last.collective;
     }
     (joins ? steps.back() : add(kind)).ops.push_back(op);
+    if (kind == Kind::Reduce)
+      add(Kind::Combine).ops.push_back(op);
   }
   close();
   return steps;

@@ -120,7 +120,8 @@ LogicalResult StorageFinder::addBuffer(Value buffer, Scope &scope,
               "memory space; give it the workgroup space, or none";
   scope.buffers.insert(buffer.getAsOpaquePointer());
   plan.storage.push_back({buffer, /*isBroadcast=*/false, &scope, inWorkgroup,
-                          *bounded, 0, numberGroups(scope, plan), 0});
+                          /*isSplit=*/false, *bounded, 0,
+                          numberGroups(scope, plan), 0});
   return success();
 }
 
@@ -134,7 +135,7 @@ LogicalResult StorageFinder::addBroadcast(Value value, Scope &scope) {
               "uses it";
   scope.buffers.insert(value.getAsOpaquePointer());
   plan.storage.push_back({value, /*isBroadcast=*/true, &scope,
-                          /*inWorkgroup=*/true,
+                          /*inWorkgroup=*/true, /*isSplit=*/false,
                           MemRefType::get({}, value.getType()), 0,
                           numberGroups(scope, plan), 0});
   return success();
@@ -224,5 +225,6 @@ LogicalResult heddle::findStorage(Planning &state) {
   if (failed(finder.visit(root.body, root)))
     return failure();
   plan.deallocations.assign(finder.freed.begin(), finder.freed.end());
+  moveToRegisters(state);
   return finder.checkPrivateBytes();
 }

@@ -35,12 +35,12 @@ void heddle::decomposeAggregates(ModuleOp program) {
   });
 }
 
-static bool hasTensors(ModuleOp program) {
+bool heddle::hasTensors(Operation *program) {
   auto anyTensor = [](TypeRange types) {
     return llvm::any_of(types, llvm::IsaPred<TensorType>);
   };
   return program
-      .walk([&](Block *block) {
+      ->walk([&](Block *block) {
         bool found = anyTensor(block->getArgumentTypes()) ||
                      llvm::any_of(*block, [&](Operation &op) {
                        return anyTensor(op.getResultTypes());

@@ -9,7 +9,7 @@ using namespace heddle;
 bool heddle::needsMapping(gpu::LaunchOp launch) {
   return launch
       .walk([](Operation *op) {
-        bool found = isMappedLoop(op) || isa<LinearIdOp>(op) ||
+        bool found = isMappedLoop(op) || isa<LinearIdOp, ReduceOp>(op) ||
                      op->hasAttr(kOnceAttrName);
         return found ? WalkResult::interrupt() : WalkResult::advance();
       })

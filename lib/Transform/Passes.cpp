@@ -1,8 +1,13 @@
 #include "heddle/Transform/Passes.h"
 
+#include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Kernels.h"
+#include "heddle/Transform/Program.h"
 #include "heddle/Transform/TransformOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/TransformOps/GPUTransformOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -11,6 +16,7 @@ using namespace mlir::transform;
 
 namespace heddle {
 #define GEN_PASS_DEF_HEDDLEMAP
+#define GEN_PASS_DEF_HEDDLESCHEDULE
 #define GEN_PASS_DEF_HEDDLEADOPTSCHEDULE
 #include "heddle/Transform/Passes.h.inc"
 } // namespace heddle
@@ -38,7 +44,7 @@ void heddle::adoptSchedule(Operation *root, StringRef target) {
     else if (isa<MapNestedForallToThreads>(op))
       op = adopt<HeddleMapNestedForallToThreadsOp>(op);
     if (isa<HeddleMapForallToBlocksOp, HeddleMapNestedForallToThreadsOp,
-            HeddleMapForallOp>(op) &&
+            HeddleMapForallOp, HeddleScheduleOp>(op) &&
         !target.empty() && !op->getAttr("target"))
       op->setAttr("target", StringAttr::get(op->getContext(), target));
   });
@@ -49,6 +55,24 @@ struct AdoptSchedulePass
     : heddle::impl::HeddleAdoptScheduleBase<AdoptSchedulePass> {
   using Base::Base;
   void runOnOperation() override { adoptSchedule(getOperation(), target); }
+};
+
+struct SchedulePass : heddle::impl::HeddleScheduleBase<SchedulePass> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    getScheduleDialects(registry);
+    registry.insert<bufferization::BufferizationDialect, math::MathDialect,
+                    tensor::TensorDialect>();
+  }
+
+  void runOnOperation() override {
+    const Target *found = findTarget(target);
+    if (!found)
+      emitError(getOperation().getLoc(), describeUnknownTarget(target));
+    if (!found || failed(scheduleProgram(getOperation(), *found)))
+      signalPassFailure();
+  }
 };
 
 struct MapPass : heddle::impl::HeddleMapBase<MapPass> {

@@ -5,6 +5,8 @@
 
 namespace heddle {
 
+bool hasTensors(mlir::Operation *program);
+
 /// Tensors are values, so the buffers that stand for them must not overlap.
 void markTensorArguments(mlir::ModuleOp program);
 

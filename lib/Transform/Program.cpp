@@ -1,6 +1,7 @@
 #include "heddle/Transform/Program.h"
 
 #include "Preparation.h"
+#include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Kernels.h"
 #include "heddle/Transform/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -8,8 +9,10 @@
 #include "mlir/Dialect/Transform/IR/TransformOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Inliner.h"
 #include "mlir/Transforms/InliningUtils.h"
+#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -76,6 +79,7 @@ static void inlineIntoKernels(ModuleOp program) {
       auto launch = call->getParentOfType<gpu::LaunchOp>();
       DenseSet<Operation *> seen;
       if ((call->getParentOfType<scf::ForallOp>() ||
+           call->getParentOfType<scf::ParallelOp>() ||
            (launch && needsMapping(launch))) &&
           mustBeInlined(symbols.lookup<func::FuncOp>(call.getCallee()), seen))
         calls.push_back(call);
@@ -152,20 +156,46 @@ static LogicalResult finishLaunches(ModuleOp program, MappingOptions options) {
   return success();
 }
 
+static void loadDialects(MLIRContext *context,
+                         void (*list)(DialectRegistry &)) {
+  DialectRegistry registry;
+  list(registry);
+  for (StringRef name : registry.getDialectNames())
+    context->getOrLoadDialect(name);
+}
+
+LogicalResult heddle::scheduleProgram(ModuleOp program, const Target &target) {
+  inlineIntoKernels(program);
+  if (!needsSchedule(program))
+    return bufferize(program);
+  loadDialects(program.getContext(), getScheduleDialects);
+  if (hasTensors(program)) {
+    decomposeAggregates(program);
+    // This makes static all sizes that can be, which fusion would hide.
+    PassManager passes(program.getContext());
+    passes.addPass(createCanonicalizerPass());
+    if (failed(passes.run(program)))
+      return failure();
+    fuseTensorOps(program);
+  }
+  if (failed(bufferize(program)))
+    return failure();
+  scheduleBuffers(program, target);
+  return success();
+}
+
 LogicalResult heddle::mapProgram(ModuleOp program, ModuleOp schedule,
                                  const Target &target) {
-  DialectRegistry generated;
-  getMappingDialects(generated);
-  for (StringRef name : generated.getDialectNames())
-    program.getContext()->getOrLoadDialect(name);
+  loadDialects(program.getContext(), getMappingDialects);
   MappingOptions options;
   options.target = &target;
+  if (!schedule)
+    return success(succeeded(scheduleProgram(program, target)) &&
+                   succeeded(mapKernels(program, options)) &&
+                   succeeded(verify(program)));
   inlineIntoKernels(program);
-  if (schedule && failed(applySchedule(program, schedule, target)))
-    return failure();
-  if (failed(bufferize(program)) ||
-      failed(schedule ? finishLaunches(program, options)
-                      : mapKernels(program, options)))
-    return failure();
-  return verify(program);
+  return success(succeeded(applySchedule(program, schedule, target)) &&
+                 succeeded(bufferize(program)) &&
+                 succeeded(finishLaunches(program, options)) &&
+                 succeeded(verify(program)));
 }

@@ -1,9 +1,14 @@
 #include "heddle/Transform/TransformOps.h"
 
+#include "Preparation.h"
 #include "heddle/IR/Heddle.h"
+#include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Kernels.h"
+#include "heddle/Transform/Program.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -142,6 +147,42 @@ void HeddleMapForallOp::getEffects(
   getMapEffects(*this, effects);
 }
 
+DiagnosedSilenceableFailure HeddleScheduleOp::apply(TransformRewriter &,
+                                                    TransformResults &results,
+                                                    TransformState &state) {
+  StringRef name = getTarget().value_or(getDefaultTarget().name);
+  const Target *target = findTarget(name);
+  if (!target)
+    return emitSilenceableError() << describeUnknownTarget(name);
+  auto roots = llvm::to_vector(state.getPayloadOps(getRoot()));
+  for (Operation *root : roots) {
+    if (isa<ModuleOp>(root) ||
+        (isa<FunctionOpInterface>(root) && !hasTensors(root)))
+      continue;
+    DiagnosedSilenceableFailure error =
+        emitSilenceableFailure(root->getLoc())
+        << "only a module, or a function without tensors, can be scheduled; "
+           "match one of those";
+    error.attachNote(getLoc()) << "when applying this transform";
+    return error;
+  }
+  for (Operation *root : roots) {
+    if (!isa<ModuleOp>(root))
+      scheduleBuffers(root, *target);
+    else if (failed(scheduleProgram(cast<ModuleOp>(root), *target)))
+      return emitDefiniteFailure() << "the module could not be bufferized";
+  }
+  results.set(getOperation()->getOpResult(0), roots);
+  return DiagnosedSilenceableFailure::success();
+}
+
+void HeddleScheduleOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  consumesHandle(getOperation()->getOpOperands(), effects);
+  producesHandle(getOperation()->getOpResults(), effects);
+  modifiesPayload(effects);
+}
+
 namespace {
 struct HeddleExtension : TransformDialectExtension<HeddleExtension> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(HeddleExtension)
@@ -149,6 +190,8 @@ struct HeddleExtension : TransformDialectExtension<HeddleExtension> {
   HeddleExtension() {
     declareDependentDialect<HeddleDialect>();
     declareGeneratedDialect<affine::AffineDialect>();
+    declareGeneratedDialect<bufferization::BufferizationDialect>();
+    declareGeneratedDialect<linalg::LinalgDialect>();
     declareGeneratedDialect<math::MathDialect>();
     declareGeneratedDialect<memref::MemRefDialect>();
     declareGeneratedDialect<NVVM::NVVMDialect>();

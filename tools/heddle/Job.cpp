@@ -155,6 +155,11 @@ OwningOpRef<ModuleOp> Job::loadReference() {
 }
 
 LogicalResult Job::map() {
+  if (options.stopsAfterSchedule)
+    return schedule
+               ? report("--stop-after=schedule prints an automatic schedule, "
+                        "and this program has one of its own; drop either")
+               : scheduleProgram(*program, *target);
   if (failed(mapProgram(*program, schedule.get(), *target)))
     return failure();
   if (!entry.empty() && !program->lookupSymbol<func::FuncOp>(entry))

@@ -43,6 +43,13 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
                              cl::sub(all), ours);
   static Text output("o", cl::desc("The output file"), cl::value_desc("file"),
                      cl::init("-"), cl::sub(map), cl::sub(compile), ours);
+  enum class Stage : uint8_t { Schedule, Map };
+  static cl::opt<Stage> stopAfter(
+      "stop-after", cl::desc("The last stage to run"), cl::init(Stage::Map),
+      cl::values(clEnumValN(Stage::Schedule, "schedule",
+                            "Print the automatic schedule, as mapped loops"),
+                 clEnumValN(Stage::Map, "map", "Print launches (default)")),
+      cl::sub(map), ours);
   static cl::opt<Emit> emit(
       "emit", cl::desc("What to write"), cl::init(Emit::Ptx),
       cl::values(
@@ -123,6 +130,7 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   options.seed = seed;
   options.specialize = !general;
   options.fuseMultiplyAdd = !noFma;
+  options.stopsAfterSchedule = stopAfter == Stage::Schedule;
   options.inOrder = inOrder;
   options.json = json;
   options.counters = counters;

@@ -23,7 +23,8 @@ struct Options {
   uint64_t seed = 0;
   std::optional<double> rtol, atol, timeout;
   bool specialize = true, fuseMultiplyAdd = true;
-  bool inOrder = false, json = false, counters = false;
+  bool stopsAfterSchedule = false, inOrder = false, json = false,
+       counters = false;
 };
 
 /// Prints what is wrong, and returns nothing, if the line is not valid.

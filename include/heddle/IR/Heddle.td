@@ -2,6 +2,7 @@
 #define HEDDLE_IR_HEDDLE_TD
 
 include "mlir/Dialect/SCF/IR/DeviceMappingInterface.td"
+include "mlir/Dialect/Vector/IR/VectorAttributes.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferIntRangeInterface.td"
@@ -15,7 +16,8 @@ def Heddle_Dialect : Dialect {
     Mapping removes everything in this dialect, so its output holds only
     upstream dialects.
   }];
-  let dependentDialects = ["::mlir::gpu::GPUDialect"];
+  let dependentDialects = ["::mlir::gpu::GPUDialect",
+                           "::mlir::vector::VectorDialect"];
   let useDefaultAttributePrinterParser = 1;
 }
 
@@ -46,6 +48,40 @@ def Heddle_LinearIdOp : Op<Heddle_Dialect, "linear_id", [Pure,
   }];
   let results = (outs Index:$result);
   let assemblyFormat = "attr-dict";
+}
+
+def Heddle_ReduceOp : Op<Heddle_Dialect, "reduce", [
+    TypesMatchWith<"the result has the buffer's element type", "partials",
+        "result", "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">]> {
+  let summary = "Combines what the iterations of a mapped loop left in a buffer";
+  let description = [{
+    Gives `partials[0]` combined with `partials[1]` and so on to the end. The
+    kinds are those of `vector.reduction`. Mapping may reassociate floats, in
+    the same way in every run.
+
+    If a block, warpgroup or warp allocates the buffer with one element for each
+    of its threads, and each thread touches only its own, the buffer lives in
+    registers and the op becomes shuffles. Otherwise it becomes a loop.
+
+    ```mlir
+    %partials = memref.alloc() : memref<256xf32>
+    scf.forall (%t) in (256) {
+      %v = memref.load %x[%row, %t] : memref<?x256xf32>
+      memref.store %v, %partials[%t] : memref<256xf32>
+    } {mapping = [#gpu.thread<x>]}
+    %sum = heddle.reduce <add> %partials : memref<256xf32>
+    ```
+  }];
+  let arguments = (ins Vector_CombiningKindAttr:$kind,
+      Arg<MemRefRankOf<[AnySignlessIntegerOrIndex, AnyFloat], [1]>,
+          "the values to combine", [MemRead]>:$partials);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$kind $partials attr-dict `:` type($partials)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Replaces the op by a loop over the buffer.
+    void expand(::mlir::RewriterBase &rewriter);
+  }];
 }
 
 #endif // HEDDLE_IR_HEDDLE_TD

@@ -41,6 +41,8 @@ struct Step {
     Everyone, ///< Ops that each thread runs.
     Leader,   ///< Ops that the first thread runs.
     Receive,  ///< Each thread fetches what the step before it computed.
+    Reduce,   ///< One `heddle.reduce`; by shuffles, within each warp.
+    Combine,  ///< The rest of that op, if its shuffles span several warps.
     Loop,     ///< One mapped loop.
     Control   ///< One op whose regions the group goes through together.
   };
@@ -50,12 +52,14 @@ struct Step {
   llvm::SmallVector<mlir::Value, 0> broadcasts;
   Scope *inner = nullptr;
   std::vector<Sequence> regions;
-  /// What the ops of the first three kinds touch.
+  /// What the step touches, unless it is a `Loop` or `Control`.
   std::vector<Access> accesses;
   /// For a hand-written barrier, the threads that it orders.
   Reach orders = Reach::Thread;
   /// Whether all threads of the block must go through the step.
   bool blockWide = false;
+  /// For `Reduce` and `Combine`, whether the step is done by shuffles.
+  bool shuffles = false;
   Sync before, after;
 };
 
@@ -95,6 +99,8 @@ struct Storage {
   bool isBroadcast = false;
   Scope *scope = nullptr;
   bool inWorkgroup = false;
+  /// Whether each thread keeps the one row that it alone touches.
+  bool isSplit = false;
   /// The buffer's type with each size at its upper bound.
   mlir::MemRefType bounded;
   /// Elements added to each row to spread columns over the banks.

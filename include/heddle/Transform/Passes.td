@@ -24,6 +24,19 @@ def HeddleMap : Pass<"heddle-map"> {
   ];
 }
 
+def HeddleSchedule : Pass<"heddle-schedule", "::mlir::ModuleOp"> {
+  let summary = "Turn linalg and unmapped parallel loops into mapped scf.forall";
+  let description = [{
+    Fuses and bufferizes the module, and picks tiles and mappings for the host's
+    linalg ops, `scf.parallel` loops and `scf.forall` loops without a mapping.
+    Reductions may be reassociated. Run `--heddle-map` afterwards.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_80"}],
+           "The GPU to schedule for">
+  ];
+}
+
 def HeddleAdoptSchedule : Pass<"heddle-adopt-schedule"> {
   let summary = "Run upstream's GPU mapping transform ops through Heddle";
   let description = [{

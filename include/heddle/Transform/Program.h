@@ -19,7 +19,11 @@ bool isAlreadyApplied(mlir::ModuleOp schedule, mlir::ModuleOp program);
 /// results keep their order, and public tensor arguments become `llvm.noalias`.
 mlir::LogicalResult bufferize(mlir::ModuleOp program);
 
-/// Applies `schedule` or, if that is null, maps with inferred sizes. The result
+/// Bufferizes `program`, and gives its unmapped parallel work mapped loops.
+mlir::LogicalResult scheduleProgram(mlir::ModuleOp program,
+                                    const Target &target);
+
+/// Applies `schedule` or, if that is null, an automatic one. The result
 /// is bufferized, and its launches hold nothing left to map.
 mlir::LogicalResult mapProgram(mlir::ModuleOp program, mlir::ModuleOp schedule,
                                const Target &target);

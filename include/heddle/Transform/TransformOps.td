@@ -80,4 +80,22 @@ def HeddleMapForallOp
   }];
 }
 
+def HeddleScheduleOp : Op<Transform_Dialect, "heddle.schedule",
+    [DeclareOpInterfaceMethods<TransformOpInterface>,
+     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Gives linalg ops and unmapped parallel loops a schedule";
+  let description = [{
+    Does the work of `--heddle-schedule` on each module or function that the
+    operand names. Tensors are bufferized, which only a module can be. The
+    operand is consumed, and the result names the same ops, ready for
+    `map_forall generate_gpu_launch`.
+  }];
+  let arguments = (ins TransformHandleTypeInterface:$root,
+                       OptionalAttr<StrAttr>:$target);
+  let results = (outs TransformHandleTypeInterface:$scheduled);
+  let assemblyFormat = [{
+    $root (`target` `=` $target^)? attr-dict `:` functional-type($root, $scheduled)
+  }];
+}
+
 #endif // HEDDLE_TRANSFORM_TRANSFORMOPS_TD

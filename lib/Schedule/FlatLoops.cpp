@@ -1,0 +1,169 @@
+// Parallel loops with nothing in them to share among threads.
+
+#include "Buffers.h"
+#include "Nest.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace heddle;
+
+/// Without vectors, a thread takes this many rows to keep more loads in flight,
+/// if the body is short and there are threads to spare.
+static constexpr int64_t kRowsPerThread = 4, kMaxCoarsenedOps = 64;
+
+namespace {
+class FlatLoop {
+public:
+  FlatLoop(KernelBuilder &builder, const Nest &nest)
+      : builder(builder), nest(nest) {}
+  void build();
+
+private:
+  int64_t planVectors(Assumptions &assumptions);
+  void buildLanes(ArrayRef<Index> point, size_t laneDim, int64_t lanes,
+                  Value ownTable);
+  void buildKernel(int64_t vectorLanes);
+
+  KernelBuilder &builder;
+  const Nest &nest;
+  std::optional<Table> table = Table::find(nest);
+  /// The loads and stores of adjacent elements in adjacent iterations.
+  DenseSet<Operation *> dense;
+};
+} // namespace
+
+/// The buffer and indices of a load or store, or a null buffer.
+static std::pair<Value, ValueRange> getPlace(Operation *op) {
+  using Place = std::pair<Value, ValueRange>;
+  return llvm::TypeSwitch<Operation *, Place>(op)
+      .Case<memref::LoadOp, memref::StoreOp>([](auto access) {
+        return Place(access.getMemref(), access.getIndices());
+      })
+      .Default(Place());
+}
+
+int64_t FlatLoop::planVectors(Assumptions &assumptions) {
+  const Nest::Range &range = nest.ranges.back();
+  DenseSet<Value> varying = {range.iv};
+  int64_t lanes = builder.target.vectorBytes;
+  auto varies = [&](Value value) { return varying.contains(value); };
+  for (Operation *op : nest.ops) {
+    if (op->getNumRegions() != 0)
+      return 1;
+    if (!onlyReads(op) || llvm::any_of(op->getOperands(), varies))
+      varying.insert_range(op->getResults());
+    auto [buffer, indices] = getPlace(op);
+    if (!buffer || llvm::none_of(indices, [&](Value index) {
+          return followsFrom(index, range.iv);
+        }))
+      continue;
+    // Lanes would spread any other regular access further over memory.
+    if (indices.back() != range.iv ||
+        llvm::any_of(indices.drop_back(), varies) || !hasDenseRows(buffer) ||
+        llvm::any_of(nest.ops, [&, buffer = buffer](Operation *inside) {
+          return inside == buffer.getDefiningOp();
+        }))
+      return 1;
+    dense.insert(op);
+    lanes = std::min(
+        lanes, getVectorLength(getElementTypeOrSelf(buffer), builder.target));
+  }
+  if (dense.empty() || !range.step.is(1) || !range.first.isMultipleOf(lanes) ||
+      range.trips.isAtMost(lanes - 1))
+    return 1;
+  for (Operation *op : nest.ops)
+    if (dense.contains(op))
+      assumptions.addAligned(getPlace(op).first, lanes);
+  return lanes;
+}
+
+/// Builds the iteration at `point` and the next ones along `laneDim`, op by op.
+void FlatLoop::buildLanes(ArrayRef<Index> point, size_t laneDim, int64_t lanes,
+                          Value ownTable) {
+  DenseMap<Value, Lanes> known;
+  for (auto [dim, range, index] : llvm::enumerate(nest.ranges, point))
+    known[range.iv] = Lanes::ramp(builder, range.first + index * range.step,
+                                  range.step, dim == laneDim ? lanes : 1);
+  if (ownTable)
+    known[table->buffer] = Lanes::uniform(ownTable);
+  auto get = [&](Value value) {
+    return known.lookup_or(value, Lanes::uniform(value));
+  };
+  Location loopLoc = builder.getLoc();
+  for (Operation *op : nest.ops) {
+    builder.setLoc(op->getLoc());
+    if (lanes == 1 || laneDim + 1 != point.size() || !dense.contains(op)) {
+      for (auto [result, built] :
+           llvm::zip(op->getResults(),
+                     spread(builder, op,
+                            llvm::map_to_vector(getInputs(op), get), lanes)))
+        known[result] = built;
+      continue;
+    }
+    auto [buffer, indices] = getPlace(op);
+    SmallVector<Index> at = llvm::map_to_vector(indices, [&](Value index) {
+      return builder.wrap(get(index).get(builder, 0));
+    });
+    if (isa<memref::LoadOp>(op))
+      known[op->getResult(0)] = loadLanes(builder, buffer, at, lanes);
+    else
+      storeLanes(builder, get(op->getOperand(0)), buffer, at, lanes);
+  }
+  builder.setLoc(loopLoc);
+}
+
+void FlatLoop::buildKernel(int64_t vectorLanes) {
+  SmallVector<Index> trips = nest.getTrips(), items = trips;
+  size_t laneDim = trips.size() - 1;
+  int64_t lanes = vectorLanes, warpSize = builder.target.warpSize;
+  if (lanes == 1 && laneDim != 0 && nest.ops.size() <= kMaxCoarsenedOps &&
+      llvm::none_of(nest.ops, std::mem_fn(&Operation::getNumRegions)) &&
+      !trips[laneDim - 1].isAtMost(kRowsPerThread - 1) &&
+      !nest.countIterations().isAtMost(kBlockThreads * kFillingBlocks))
+    std::tie(laneDim, lanes) = std::pair(laneDim - 1, kRowsPerThread);
+  items[laneDim] = divideUp(trips[laneDim], lanes);
+  // Warps start at multiples of their size, as the rows of buffers tend to.
+  const Nest::Range &fastest = nest.ranges.back();
+  int64_t shift = 0;
+  bool isPadded = vectorLanes == 1 && fastest.step.is(1) &&
+                  fastest.first.isStatic() && fastest.first.constant != 0 &&
+                  !fastest.trips.isAtMost(2 * warpSize - 3);
+  if (isPadded) {
+    shift = llvm::mod(fastest.first.constant, warpSize);
+    items.back() = divideUp(trips.back() + shift, warpSize) * warpSize;
+  }
+
+  auto buildItem = [&](Index item, Value ownTable) {
+    SmallVector<Index> point = delinearize(item, items);
+    point.back() = point.back() - shift;
+    Index first = point[laneDim] = point[laneDim] * lanes, end = trips[laneDim];
+    builder.when(
+        isPadded ? builder.isBelow(point.back(), trips.back()) : nullptr, [&] {
+          builder.when(
+              end.isMultipleOf(lanes)
+                  ? nullptr
+                  : builder.isBelow(first + (lanes - 1), end),
+              [&] { buildLanes(point, laneDim, lanes, ownTable); },
+              [&] {
+                builder.loop(first, end, 1, [&](Index index) {
+                  point[laneDim] = index;
+                  buildLanes(point, laneDim, 1, ownTable);
+                });
+              });
+        });
+  };
+  if (table)
+    return table->build(builder, multiply(items), buildItem);
+  builder.forall(Level::Global, multiply(items),
+                 [&](Index item) { buildItem(item, nullptr); });
+}
+
+void FlatLoop::build() {
+  Assumptions assumptions(builder);
+  int64_t lanes = planVectors(assumptions);
+  assumptions.choose([&] { buildKernel(lanes); }, [&] { buildKernel(1); });
+}
+
+void heddle::buildFlatLoop(KernelBuilder &builder, const Nest &nest) {
+  FlatLoop(builder, nest).build();
+}

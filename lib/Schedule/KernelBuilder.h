@@ -1,0 +1,91 @@
+#ifndef HEDDLE_LIB_SCHEDULE_KERNELBUILDER_H
+#define HEDDLE_LIB_SCHEDULE_KERNELBUILDER_H
+
+#include "heddle/Analysis/LoopTree.h"
+#include "heddle/Target/Target.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace heddle {
+
+/// Threads in a block, unless a strategy needs more.
+constexpr int64_t kBlockThreads = 256;
+/// Enough blocks to fill any GPU.
+constexpr int64_t kFillingBlocks = 1024;
+
+class KernelBuilder;
+
+/// A constant or a value of type `index`. Its operators build ops, and fold.
+/// Division and comparison are unsigned.
+struct Index {
+  Index(int64_t constant = 0) : constant(constant) {}
+  Index(KernelBuilder &builder, mlir::OpFoldResult result);
+
+  bool isStatic() const { return !value; }
+  bool is(int64_t number) const { return isStatic() && constant == number; }
+  bool isMultipleOf(int64_t factor) const {
+    return factor == 1 || (isStatic() && constant % factor == 0);
+  }
+  bool isAtMost(int64_t limit) const { return isStatic() && constant <= limit; }
+
+  int64_t constant = 0;
+  mlir::Value value;
+  KernelBuilder *builder = nullptr;
+};
+
+Index operator+(Index a, Index b);
+Index operator-(Index a, Index b);
+Index operator*(Index a, Index b);
+Index operator/(Index a, Index b);
+Index operator%(Index a, Index b);
+/// These two are signed.
+Index minimum(Index a, Index b);
+Index maximum(Index a, Index b);
+Index divideUp(Index a, Index b);
+Index multiply(llvm::ArrayRef<Index> factors);
+/// The digits of `number` in the basis `sizes`, slowest first.
+llvm::SmallVector<Index> delinearize(Index number, llvm::ArrayRef<Index> sizes);
+
+using Values = llvm::SmallVector<mlir::Value>;
+
+/// Builds loops, guards and buffers. Each op is in place before its body is
+/// built, so that code can be hoisted out of it meanwhile.
+class KernelBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  KernelBuilder(mlir::Operation *before, const Target &target)
+      : ImplicitLocOpBuilder(before->getLoc(), before), target(target) {}
+
+  Index wrap(mlir::OpFoldResult result) { return {*this, result}; }
+  mlir::Value toValue(Index index);
+  Values toValues(llvm::ArrayRef<Index> indices);
+  /// `a < b`, or null if that is known to hold.
+  mlir::Value isBelow(Index a, Index b);
+
+  void forall(Level level, Index trips, llvm::function_ref<void(Index)> body);
+  void loop(Index first, Index end, Index step,
+            llvm::function_ref<void(Index)> body);
+  using Update = llvm::function_ref<Values(Index, mlir::ValueRange)>;
+  Values loop(Index first, Index end, Index step, mlir::ValueRange carried,
+              Update body);
+  /// Gives worker `worker` of `workers` every so many of `count` items.
+  Values share(Index count, Index worker, Index workers,
+               mlir::ValueRange carried, Update body);
+  /// A null condition holds.
+  void when(mlir::Value condition, llvm::function_ref<void()> body,
+            llvm::function_ref<void()> otherwise = {});
+  /// Gives `kept` if the condition fails.
+  Values when(mlir::Value condition, mlir::ValueRange kept,
+              llvm::function_ref<Values()> body);
+
+  /// A buffer that is aligned for vectors.
+  mlir::Value allocate(llvm::ArrayRef<Index> shape, mlir::Type element);
+  mlir::Value load(mlir::Value buffer, llvm::ArrayRef<Index> indices);
+  void store(mlir::Value value, mlir::Value buffer,
+             llvm::ArrayRef<Index> indices);
+
+  const Target &target;
+};
+
+} // namespace heddle
+
+#endif // HEDDLE_LIB_SCHEDULE_KERNELBUILDER_H
