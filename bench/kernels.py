@@ -62,7 +62,7 @@ class Comparison:
     counts: Counts
     stock: Version | None
     cuda: Version
-    # Whether our kernels have the same block sizes and workgroup memory at both shapes.
+    # Whether our main kernel has the same block size and workgroup memory at both shapes.
     keeps_strategy: bool
 
 
@@ -105,9 +105,10 @@ def _compile(case: Case, inputs: Sequence[str]) -> list[Argument]:
     return [HEDDLE, "compile", case.path, *input_flags(*inputs), f"--target={CHIP}"]
 
 
-def _strategy(ptx: str) -> list[str]:
-    """Each kernel's block size, and the sizes of its workgroup buffers."""
-    found = re.findall(r"\.(?:max|req)ntid ([\d, ]+)|\.shared \.align .*(\[\d*\])", ptx)
+def _strategy(ptx: str, kernel: str) -> list[str]:
+    """The kernel's block size, and the sizes of its workgroup buffers."""
+    text = ptx.partition(f".entry {kernel}(")[2].partition(".entry")[0]
+    found = re.findall(r"\.(?:max|req)ntid ([\d, ]+)|\.shared \.align .*(\[\d*\])", text)
     return [block or buffer for block, buffer in found]
 
 
@@ -138,7 +139,7 @@ def compare(name: str, folder: Path, runs: int) -> Comparison:
         counts,
         _measure_upstream(name, folder, runs) if name in upstream.SCHEDULES else None,
         _assemble(name, cuda, None, cuda_cost.seconds),
-        _strategy(reduced) == _strategy(ours.read_text()),
+        _strategy(reduced, counts.main_kernel) == _strategy(ours.read_text(), counts.main_kernel),
     )
 
 

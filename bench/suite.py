@@ -8,18 +8,18 @@ from scripts.cases import Case, load_cases
 CUDA_DIR = Path(__file__).with_name("cuda")
 CASES = {case.path.stem: case for case in load_cases("auto") if "bench" in case.header}
 
-# Small enough for the checker, with rows as long and as well aligned as at full size.
+# Small enough for the checker, yet large enough to be scheduled as at full size.
 REDUCED_INPUTS = {
     "bias_relu": "32x8192xf32 8192xf32 32x8192xf32",
-    "column_sum": "256x8192xf32 8192xf32",
+    "column_sum": "512x8192xf32 8192xf32",
     "dot": "1048576xf32 1048576xf32",
     "histogram": "1048576xi32 256xi32",
-    "matmul": "256x128xf32 128x384xf32 256x384xf32",
-    "matvec": "64x8192xf32 8192xf32 64xf32",
-    "rms_norm": "32x4096xf32 4096xf32 32x4096xf32",
-    "row_sum": "64x8192xf32 64xf32",
+    "matmul": "1024x32xf32 32x1536xf32 1024x1536xf32",
+    "matvec": "2080x8192xf32 8192xf32 2080xf32",
+    "rms_norm": "2080x4096xf32 4096xf32 2080x4096xf32",
+    "row_sum": "2080x8192xf32 2080xf32",
     "saxpy": "2.5 262144xf32 262144xf32",
-    "softmax": "32x4096xf32 32x4096xf32",
+    "softmax": "2080x4096xf32 2080x4096xf32",
     "stencil": "32x8192xf32 32x8192xf32",
     "transpose": "256x1024xf32 1024x256xf32",
 }

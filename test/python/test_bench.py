@@ -111,7 +111,7 @@ def test_every_table_names_the_twelve_programs():
 @pytest.mark.parametrize("name", upstream.SCHEDULES)
 def test_upstream_schedule_is_correct_and_reaches_ptx(name, tmp_path):
     case, mapped, ptx = suite.CASES[name], tmp_path / "mapped.mlir", tmp_path / "kernel.ptx"
-    inputs = suite.reduced_inputs(case)
+    inputs = suite.small_inputs(case)
     run(*upstream.map_command(case, inputs, tmp_path / name), "-o", mapped)
     assert (
         "in 1 launch,"
