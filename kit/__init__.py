@@ -1,1 +1,1 @@
-"""The GPU kit: `build` writes it, and `run` is the script that travels in it."""
+"""The GPU kit: `build` writes it, `run` is its script, and the rest travels with that."""

@@ -1,4 +1,6 @@
-"""Writes gpu-kit/: compiled cases, their inputs and expected outputs, and run.py."""
+"""Writes gpu-kit/: compiled cases, their inputs and expected outputs, and the scripts."""
+
+from __future__ import annotations
 
 import argparse
 import json
@@ -7,17 +9,24 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kit.run import MANIFEST, RUNTIME, SYMBOL
+from bench import suite
+from kit.device import CUDA_VERSIONS, MANIFEST, RUNTIME, SPEED_FOLDER, SYMBOL
 from scripts import tools
 from scripts.cases import MAPPED_FOLDERS, Case, load_cases
 
 MAX_BYTES = 50 * 2**20
+# Kernels fuse multiply-adds, and automatic schedules also reassociate sums.
+MAPPED_TOLERANCE, AUTO_TOLERANCE = 1e-5, 1e-4
+CUDA_CODE = [
+    "-gencode=arch=compute_80,code=[sm_80,compute_80]",
+    "-gencode=arch=compute_90,code=sm_90",
+]
 Record = dict[str, Any]
 
 
@@ -29,7 +38,9 @@ def link_runtime(kit: Path) -> None:
     tools.run("g++", "-shared", "-s", *archive, *static, *libraries, "-o", kit / RUNTIME)
 
 
-def link_case(kit: Path, code: Path, library: Path) -> None:
+def compile_case(kit: Path, program: Sequence[str], device: str, code: Path, library: Path) -> None:
+    options = ["--emit=object", f"--device={device}", f"--symbol={SYMBOL}"]
+    tools.heddle("compile", *program, *options, "-o", code)
     # The script loads the runtime first, so the library finds it by name alone.
     tools.run("gcc", "-shared", "-s", code, kit / RUNTIME, "-lm", "-Wl,-z,defs", "-o", library)
 
@@ -71,9 +82,7 @@ def add_case(kit: Path, case: Case, device: str) -> Record:
         values = write_inputs(case, scratch)
         program = [str(case.path), *tools.input_flags(*values)]
         tools.heddle("run", *program, "--in-order", "--output-dir", scratch)
-        options = ["--emit=object", f"--device={device}", f"--symbol={SYMBOL}"]
-        tools.heddle("compile", *program, *options, "-o", scratch / "case.o")
-        link_case(kit, scratch / "case.o", folder / "case.so")
+        compile_case(kit, program, device, scratch / "case.o", folder / "case.so")
 
         types = parameter_types(scratch / "case.h")
         arguments = [
@@ -88,7 +97,37 @@ def add_case(kit: Path, case: Case, device: str) -> Record:
         }
     if not expected:
         raise ValueError(f"{case} has no output to compare")
-    return {"arguments": arguments, "expected": expected}
+    tolerance = AUTO_TOLERANCE if case.path.parent.name == "auto" else MAPPED_TOLERANCE
+    return {"arguments": arguments, "expected": expected, "tolerance": tolerance}
+
+
+def add_timed_case(kit: Path, case: Case, device: str, scratch: Path) -> Record:
+    """Compiles Heddle's version into the kit, and the CUDA version to an object in `scratch`."""
+    name = case.path.stem
+    inputs = suite.full_inputs(case) if device == "cuda" else suite.small_inputs(case)
+    program = [str(case.path), *tools.input_flags(*inputs)]
+    compile_case(kit, program, device, scratch / f"{name}.o", kit / SPEED_FOLDER / f"{name}.so")
+    if device == "cuda":
+        compiler = ["nvcc", "-O3", *CUDA_CODE, "-Xcompiler=-fPIC"]
+    else:
+        emulation = f"-I{suite.CUDA_DIR / 'emulated'}"
+        compiler = ["g++", "-O1", "-fPIC", "-fno-strict-aliasing", emulation, "-xc++"]
+    tools.run(*compiler, *suite.cuda_source(case, inputs), "-c", "-o", scratch / f"{name}.cu.o")
+    return {"inputs": inputs, "has_result": "result0" in (scratch / f"{name}.h").read_text()}
+
+
+def add_speed_table(kit: Path, cases: Sequence[Case], device: str, pool: Executor) -> Record:
+    (kit / SPEED_FOLDER).mkdir()
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        records = list(pool.map(lambda case: add_timed_case(kit, case, device, scratch), cases))
+        # nvcc links the CUDA runtime statically, so the other machine needs only the driver.
+        linker = "nvcc" if device == "cuda" else "g++"
+        library = kit / SPEED_FOLDER / CUDA_VERSIONS
+        # Without this, a BLAS in the same process takes the place of the kernel `saxpy`.
+        own_symbols = ["-Xlinker", "-Bsymbolic"]
+        tools.run(linker, "-shared", *own_symbols, *sorted(scratch.glob("*.cu.o")), "-o", library)
+    return {case.path.stem: record for case, record in zip(cases, records)}
 
 
 def write_kit(kit: Path, cases: Sequence[Case], device: str) -> None:
@@ -97,8 +136,13 @@ def write_kit(kit: Path, cases: Sequence[Case], device: str) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         records = pool.map(lambda case: (case.name, add_case(kit, case, device)), cases)
         manifest = {"device": device, "cases": dict(records)}
+        timed = [case for case in cases if "bench" in case.header]
+        manifest["speed"] = add_speed_table(kit, timed, device, pool) if timed else {}
     (kit / MANIFEST).write_text(json.dumps(manifest, indent=1))
-    shutil.copy(Path(__file__).with_name("run.py"), kit)
+    package = Path(__file__).parent
+    at_home = shutil.ignore_patterns("build.py", "run.py", "ruff.toml", "__pycache__")
+    shutil.copytree(package, kit / package.name, ignore=at_home)
+    shutil.copy(package / "run.py", kit)
 
 
 def main() -> None:
@@ -108,7 +152,7 @@ def main() -> None:
     kit = tools.ROOT / "gpu-kit"
     if kit.exists():
         shutil.rmtree(kit)
-    cases = load_cases(*MAPPED_FOLDERS)
+    cases = load_cases(*MAPPED_FOLDERS, "auto")
     write_kit(kit, cases, device)
     size = sum(path.stat().st_size for path in kit.rglob("*"))
     print(f"gpu-kit/: {len(cases)} cases for the {device} device, {size / 2**20:.1f} MiB")

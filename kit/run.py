@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Runs every case in this kit on its device and compares it with the expected result.
+"""Runs every case in this kit on its device, compares the results, and then measures speed.
 
-Needs only Python 3.8 and, for a CUDA kit, NVIDIA's driver. Exits with 0 if all is well.
+Needs only Python 3.8 and, for a CUDA kit, NVIDIA's driver. The speed table also needs NumPy, and
+includes cuBLAS and PyTorch if they are installed. Exits with 0 if all results are right.
 """
 
 from __future__ import annotations
@@ -15,20 +16,15 @@ import os
 import shutil
 import signal
 import struct
-import subprocess
 import sys
-import tempfile
 import time
-from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
-from pathlib import Path
-from typing import Any, NoReturn
+from ctypes import byref, c_void_p
+from typing import Any
 
-KIT = Path(__file__).resolve().parent
-MANIFEST = "manifest.json"
-RUNTIME = "libHeddleRuntime.so"
-SYMBOL = "heddle_case"
+from kit import speed
+from kit.device import KIT, MANIFEST, SYMBOL, TOOLKIT, Device, new_result
+from kit.workers import FLAGGED, WRONG, fail, print_rows, start_worker
 
-DEVICES = {"cuda": 0, "cpu": 1}
 SCALARS: dict[str, Any] = {
     "bool": ctypes.c_bool,
     "int8_t": ctypes.c_int8,
@@ -39,54 +35,17 @@ SCALARS: dict[str, Any] = {
     "double": ctypes.c_double,
 }
 SANITIZER_TOOLS = ["memcheck", "racecheck", "synccheck"]
-WRONG, ERROR, FLAGGED = 3, 4, 5
-VERDICTS = {0: "ok", WRONG: "wrong", ERROR: "error", FLAGGED: "flagged", -signal.SIGALRM: "hung"}
+# What the speed table may take of the time that it shares with the sanitizer.
+SPEED_SHARE = 0.7
 TOGETHER = "(all in one process)"
-
-
-# A worker is the only kind of process that touches the device, so any case may bring it down.
-
-
-def fail(status: int, message: str) -> NoReturn:
-    print(message)
-    sys.exit(status)
-
-
-class Device:
-    def __init__(self, kind: str) -> None:
-        self.kind = DEVICES[kind]
-        self.api = ctypes.CDLL(str(KIT / RUNTIME))
-        self.api.heddleGetLastError.restype = c_char_p
-        self.api.heddleGetDeviceName.restype = c_char_p
-        name = self.api.heddleGetDeviceName(self.kind)
-        self.check(name is None)
-        self.name: str = name.decode()
-
-    def check(self, status: int) -> None:
-        if status:
-            fail(ERROR, self.api.heddleGetLastError().decode(errors="replace"))
-
-    def upload(self, data: bytes) -> c_void_p:
-        pointer, size = c_void_p(), c_size_t(len(data))
-        self.check(self.api.heddleAllocate(self.kind, size, byref(pointer)))
-        self.check(self.api.heddleCopyToDevice(self.kind, pointer, data, size, None))
-        return pointer
-
-    def download(self, pointer: c_void_p, code: str, count: int) -> list[float]:
-        data = ctypes.create_string_buffer(count * struct.calcsize(code))
-        self.check(self.api.heddleCopyToHost(self.kind, data, pointer, c_size_t(len(data)), None))
-        return unpack(data.raw, code)
 
 
 def unpack(data: bytes, code: str) -> list[float]:
     return [value for (value,) in struct.iter_unpack(code, data)]
 
 
-def new_result(rank: int) -> Any:
-    """The struct that a compiled function fills for a buffer that it returns."""
-    extents = [("sizes", c_int64 * rank), ("strides", c_int64 * rank)]
-    fields = [("data", c_void_p), *extents, ("allocation", c_void_p)]
-    return type("Result", (ctypes.Structure,), {"_fields_": fields})()
+def download(device: Device, pointer: c_void_p, code: str, count: int) -> list[float]:
+    return unpack(device.download(pointer, count * struct.calcsize(code)), code)
 
 
 def read_result(device: Device, result: Any, code: str) -> list[float]:
@@ -94,16 +53,17 @@ def read_result(device: Device, result: Any, code: str) -> list[float]:
         sum(position * stride for position, stride in zip(index, result.strides))
         for index in itertools.product(*map(range, result.sizes))
     ]
-    span = device.download(c_void_p(result.data), code, max(offsets, default=-1) + 1)
+    span = download(device, c_void_p(result.data), code, max(offsets, default=-1) + 1)
     return [span[offset] for offset in offsets]
 
 
-def compare(label: str, actual: list[float], expected: list[float]) -> None:
+def compare(label: str, actual: list[float], expected: list[float], tolerance: float) -> None:
     if len(actual) != len(expected):
         fail(WRONG, f"{label}: {len(actual)} elements, expected {len(expected)}")
     for index, (got, want) in enumerate(zip(actual, expected)):
-        # Floats may differ in rounding, since kernels fuse multiply-adds.
-        close = isinstance(want, float) and math.isclose(got, want, rel_tol=1e-5, abs_tol=1e-5)
+        close = isinstance(want, float) and math.isclose(
+            got, want, rel_tol=tolerance, abs_tol=tolerance
+        )
         if got != want and not close:
             fail(WRONG, f"{label}: element {index} is {got}, expected {want}")
 
@@ -123,20 +83,20 @@ def run_case(device: Device, name: str, case: dict[str, Any]) -> None:
     }
     function = ctypes.CDLL(str(folder / "case.so"))[SYMBOL]
     device.check(function(*arguments.values(), *map(byref, results.values()), None))
-    device.check(device.api.heddleSynchronize(device.kind, None))
+    device.synchronize()
 
     for key, array in case["expected"].items():
         code = array["format"]
         if key in arguments:
-            actual = device.download(arguments[key], code, math.prod(array["shape"]))
+            actual = download(device, arguments[key], code, math.prod(array["shape"]))
         else:
             actual = read_result(device, results[key], code)
-        compare(f"{name}: {key}", actual, unpack((folder / array["file"]).read_bytes(), code))
+        expected = unpack((folder / array["file"]).read_bytes(), code)
+        compare(f"{name}: {key}", actual, expected, case["tolerance"])
 
     owned = [argument for argument in arguments.values() if isinstance(argument, c_void_p)]
     for pointer in owned + [c_void_p(result.allocation) for result in results.values()]:
-        if pointer:
-            device.check(device.api.heddleFree(device.kind, pointer))
+        device.free(pointer)
 
 
 def work(manifest: dict[str, Any], names: list[str], case_seconds: int) -> None:
@@ -147,27 +107,6 @@ def work(manifest: dict[str, Any], names: list[str], case_seconds: int) -> None:
         signal.alarm(case_seconds)
         run_case(device, name, manifest["cases"][name])
     signal.alarm(0)
-
-
-# The supervisor starts workers and keeps the time.
-
-
-def start_worker(command: list[str], deadline: float) -> tuple[str, str]:
-    """Runs a worker until the deadline at the latest. Returns a verdict and its output."""
-    if time.monotonic() >= deadline:
-        return "no time", ""
-    # A file, unlike a pipe, cannot keep us waiting for a process that will not die.
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        worker = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
-        try:
-            verdict = VERDICTS.get(worker.wait(deadline - time.monotonic()), "crashed")
-        except subprocess.TimeoutExpired:
-            verdict = "no time"
-        finally:
-            if worker.poll() is None:
-                os.killpg(worker.pid, signal.SIGKILL)
-        log.seek(0)
-        return verdict, log.read()
 
 
 def run_column(title: str, command: list[str], names: list[str], deadline: float) -> dict[str, str]:
@@ -186,15 +125,15 @@ def run_column(title: str, command: list[str], names: list[str], deadline: float
 
 
 def print_table(rows: list[str], columns: dict[str, dict[str, str]]) -> None:
-    width = max(map(len, rows))
     table = [["case", *columns]]
     table += [[row, *(column.get(row, "-") for column in columns.values())] for row in rows]
-    for label, *cells in table:
-        print("  ".join([label.ljust(width), *(cell.ljust(9) for cell in cells)]).rstrip())
+    print_rows(table)
 
 
-def supervise(names: list[str], sanitizer: str | None, seconds: int, case_seconds: int) -> int:
-    deadline = time.monotonic() + seconds
+def supervise(
+    manifest: dict[str, Any], sanitizer: str | None, seconds: int, case_seconds: int
+) -> int:
+    deadline, names = time.monotonic() + seconds, list(manifest["cases"])
 
     def worker(slowdown: int) -> list[str]:
         limit = f"--case-seconds={case_seconds * slowdown}"
@@ -207,6 +146,8 @@ def supervise(names: list[str], sanitizer: str | None, seconds: int, case_second
 
     columns = {"result": run_column("result", worker(1), names, deadline)}
     passed = [name for name in names if columns["result"][name] == "ok"]
+    share = (deadline - time.monotonic()) * (SPEED_SHARE if sanitizer else 1)
+    times = speed.measure(manifest, time.monotonic() + share)
     if sanitizer and passed:
         for index, tool in enumerate(SANITIZER_TOOLS):
             # Equal shares of what is left, so that one slow tool cannot starve the others.
@@ -218,13 +159,16 @@ def supervise(names: list[str], sanitizer: str | None, seconds: int, case_second
     print(f"compute-sanitizer: {sanitizer or 'not run'}\n")
     print_table([*names, TOGETHER], columns)
     failed = {row for column in columns.values() for row in column if column[row] != "ok"}
-    print(f"\n{'FAILED' if failed else 'PASSED'}: {len(set(names) - failed)} of {len(names)} ok")
-    return 1 if failed else 0
+    speed.report(manifest, times)
+    unsound = speed.failures(times)
+    summary = f"{len(set(names) - failed)} of {len(names)} ok"
+    summary += f"; failed in the speed table: {', '.join(unsound)}" if unsound else ""
+    print(f"\n{'FAILED' if failed or unsound else 'PASSED'}: {summary}")
+    return 1 if failed or unsound else 0
 
 
 def find_sanitizer() -> str | None:
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "bin"
-    return shutil.which("compute-sanitizer", path=f"{os.environ.get('PATH', '')}:{toolkit}")
+    return shutil.which("compute-sanitizer", path=f"{os.environ.get('PATH', '')}:{TOOLKIT}/bin")
 
 
 def main() -> int:
@@ -239,7 +183,7 @@ def main() -> int:
         work(manifest, options.worker, options.case_seconds)
         return 0
     sanitizer = options.sanitizer or (find_sanitizer() if manifest["device"] == "cuda" else None)
-    return supervise(list(manifest["cases"]), sanitizer, options.seconds, options.case_seconds)
+    return supervise(manifest, sanitizer, options.seconds, options.case_seconds)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from kit.build import write_kit
-from kit.run import MANIFEST, SANITIZER_TOOLS, SYMBOL, TOGETHER
+from kit.device import MANIFEST, SYMBOL
+from kit.run import SANITIZER_TOOLS, TOGETHER
 from scripts.cases import CASES_DIR, read_case
 from scripts.tools import run
 
@@ -34,8 +35,8 @@ def kit(pristine_kit, tmp_path):
 
 
 def run_kit(kit, *flags, status):
-    """The table's cells by row. `-I -S` hides NumPy and this repository from the script."""
-    output = run(sys.executable, "-I", "-S", kit / "run.py", *flags, status=status).stdout
+    """The table's cells by row. `-E -S` hides NumPy and this repository from the script."""
+    output = run(sys.executable, "-E", "-S", kit / "run.py", *flags, status=status).stdout
     assert re.match(r"device: \S", output)
     rows = (re.split(r"  +", line) for line in output.splitlines())
     return {label: cells for label, *cells in rows if cells and label != "case"}

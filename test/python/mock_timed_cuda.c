@@ -1,0 +1,105 @@
+/* A stand-in for the driver and for cuBLAS in the kit's speed table. Device
+ * memory is host memory, so code for the CPU device can work on it, and time
+ * passes only as set out here. */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { Invalid = 1, InvalidHandle = 400, NotReady = 600 };
+static const double RecordMs = 0.001, CopyBytesPerMs = 1e6, GemmMs = 0.0005;
+
+typedef struct {
+  double time;
+  int isRecorded;
+} Event;
+
+static double now, waitedUntil;
+static int context, mathMode = -1;
+
+int cuInit(void) { return 0; }
+int cuCtxGetDevice(int *device) { return *device = 0; }
+int cuDeviceGetAttribute(int *value) { return *value = 0; }
+int cuStreamSynchronize(void) { return 0; }
+
+int cuCtxGetCurrent(void **current) {
+  *current = &context;
+  return 0;
+}
+
+int cuDeviceGetName(char *name, int size) {
+  snprintf(name, size, "Mock GPU");
+  return 0;
+}
+
+int cuMemAlloc_v2(void **address, size_t size) {
+  return posix_memalign(address, 256, size);
+}
+
+int cuMemFree_v2(void *address) {
+  free(address);
+  return 0;
+}
+
+int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t size) {
+  memcpy(to, from, size);
+  return 0;
+}
+
+int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size) {
+  return cuMemcpyHtoDAsync_v2(to, from, size);
+}
+
+int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t size,
+                         void *stream) {
+  now += (double)size / CopyBytesPerMs;
+  return stream ? Invalid : cuMemcpyHtoDAsync_v2(to, from, size);
+}
+
+int cuEventCreate(Event **event, unsigned flags) {
+  *event = calloc(1, sizeof(Event));
+  return flags ? Invalid : 0;
+}
+
+int cuEventRecord(Event *event, void *stream) {
+  *event = (Event){now += RecordMs, 1};
+  return stream ? Invalid : 0;
+}
+
+int cuEventSynchronize(const Event *event) {
+  waitedUntil = event->time;
+  return 0;
+}
+
+int cuEventElapsedTime(float *ms, const Event *start, const Event *end) {
+  if (!start->isRecorded || !end->isRecorded)
+    return InvalidHandle;
+  *ms = (float)(end->time - start->time);
+  return end->time > waitedUntil ? NotReady : 0;
+}
+
+int cublasCreate_v2(void **handle) { return cuCtxGetCurrent(handle); }
+int cublasDestroy_v2(void *handle) { return handle != &context; }
+
+int cublasSetMathMode(void *handle, int mode) {
+  mathMode = mode;
+  return handle != &context;
+}
+
+/* Matrices lie by column. */
+int cublasSgemm_v2(void *handle, int transposeA, int transposeB, int m, int n,
+                   int k, const float *alpha, const float *a, int lda,
+                   const float *b, int ldb, const float *beta, float *c,
+                   int ldc) {
+  if (handle != &context || mathMode != 0 || transposeA || transposeB)
+    return Invalid;
+  for (int j = 0; j < n; ++j)
+    for (int i = 0; i < m; ++i) {
+      float sum = 0;
+      for (int p = 0; p < k; ++p)
+        sum += a[i + p * lda] * b[p + j * ldb];
+      c[i + j * ldc] = *alpha * sum + *beta * c[i + j * ldc];
+    }
+  now += GemmMs;
+  return 0;
+}
