@@ -3,6 +3,9 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "llvm/Support/NVPTXAddrSpace.h"
+
 using namespace mlir;
 using namespace heddle;
 
@@ -88,4 +91,14 @@ LogicalResult Access::convertToBytes(MemRefType type, int64_t base) {
   rank = 1;
   form = Form::Bytes;
   return success();
+}
+
+bool heddle::isKernelMemory(Type type) {
+  auto buffer = dyn_cast<BaseMemRefType>(type);
+  Attribute space = buffer ? buffer.getMemorySpace() : nullptr;
+  if (auto number = dyn_cast_if_present<IntegerAttr>(space))
+    return number.getInt() == llvm::NVPTXAS::ADDRESS_SPACE_SHARED ||
+           number.getInt() == llvm::NVPTXAS::ADDRESS_SPACE_LOCAL;
+  auto named = dyn_cast_if_present<gpu::AddressSpaceAttr>(space);
+  return named && named.getValue() != gpu::AddressSpace::Global;
 }

@@ -85,6 +85,26 @@ static Buffer identify(Value value) {
   return buffer;
 }
 
+/// Whether the static strides of `type` may put two elements in one place.
+static bool overlapsItself(MemRefType type) {
+  if (type.getLayout().isIdentity() || !type.isStrided())
+    return false;
+  SmallVector<std::pair<int64_t, int64_t>> dims;
+  for (auto [stride, size] :
+       llvm::zip(type.getStridesAndOffset().first, type.getShape()))
+    if (ShapedType::isStatic(stride) && size != 1)
+      dims.emplace_back(std::abs(stride),
+                        ShapedType::isStatic(size) ? size : 2);
+  llvm::sort(dims);
+  int64_t span = 1;
+  for (auto [stride, size] : dims) {
+    if (stride < span)
+      return true;
+    span += stride * (size - 1);
+  }
+  return false;
+}
+
 namespace {
 struct Tracer {
   IndexModel &model;
@@ -205,7 +225,9 @@ void Tracer::trace(Value value, const Place &place) {
     Buffer buffer = identify(value);
     buffer.promise = promise;
     buffer.promiseDepth = promise ? model.getDepth(promise) : 0;
-    report(buffer, type ? place : Place());
+    report(buffer, !type                  ? Place()
+                   : overlapsItself(type) ? toBytes(place, type, model)
+                                          : place);
   };
   if (!value.getDefiningOp())
     return finish(nullptr);

@@ -1,4 +1,5 @@
 #include "Stages.h"
+#include "heddle/Mapping/Inlining.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -37,6 +38,7 @@ LogicalResult heddle::runPasses(Operation *op, StringRef pipeline) {
 
 std::unique_ptr<llvm::Module> heddle::translate(Operation *module,
                                                 llvm::LLVMContext &context) {
+  exchangeBits(module);
   Operation *unknown = nullptr;
   module->walk([&](Operation *op) {
     // A cast is left only because of some other op, which is the one to name.
@@ -59,7 +61,11 @@ static LogicalResult isolate(ModuleOp module, func::FuncOp entry) {
     if (isa<func::FuncOp, memref::GlobalOp>(*symbol))
       symbol.setPrivate();
   entry.setPublic();
-  return runPasses(module, "symbol-dce,inline{default-pipeline=},symbol-dce");
+  if (failed(runPasses(module, "symbol-dce,inline{default-pipeline=}")))
+    return failure();
+  inlineCalls(module,
+              [](func::CallOp call, func::FuncOp) { return isOnDevice(call); });
+  return runPasses(module, "symbol-dce");
 }
 
 FailureOr<CompiledProgram> heddle::compile(ModuleOp module, StringRef name,
@@ -83,6 +89,14 @@ FailureOr<CompiledProgram> heddle::compile(ModuleOp module, StringRef name,
   if (failed(isolate(module, entry)))
     return failure();
   lowerHostMemory(module);
+  for (auto [parameter, argument] :
+       llvm::zip(program.signature.arguments, entry.getArguments())) {
+    parameter.isRead = parameter.buffer && mayBeRead(argument);
+    parameter.isWritten = parameter.buffer && mayBeWritten(argument);
+  }
+  // Simplifying would hide from the checker the accesses that change no result.
+  if (!options.instrument && failed(runPasses(module, "canonicalize")))
+    return failure();
   if (!options.instrument)
     lowerHostCopies(module);
   if (failed(lowerToLoops(module)) || failed(outlineKernels(module, options)) ||

@@ -12,13 +12,15 @@ bool heddle::isOnDevice(Operation *op) {
          op->getParentOfType<gpu::GPUModuleOp>();
 }
 
-bool heddle::mayBeWritten(Value buffer) {
+/// Whether anything may have `Effect` on `buffer` or a view of it.
+template <typename Effect>
+static bool mayHaveEffect(Value buffer) {
   return llvm::any_of(buffer.getUses(), [&](OpOperand &use) {
     Operation *user = use.getOwner();
     if (auto launch = dyn_cast<gpu::LaunchFuncOp>(user)) {
       auto kernel = SymbolTable::lookupNearestSymbolFrom<gpu::GPUFuncOp>(
           launch, launch.getKernel());
-      return !kernel || mayBeWritten(kernel.getArgument(
+      return !kernel || mayHaveEffect<Effect>(kernel.getArgument(
                             use.getOperandNumber() -
                             launch.getKernelOperands().getBeginOperandIndex()));
     }
@@ -31,12 +33,22 @@ bool heddle::mayBeWritten(Value buffer) {
     if (!effects || user->hasTrait<OpTrait::IsTerminator>() ||
         isa<memref::ExtractAlignedPointerAsIndexOp, UnrealizedConversionCastOp>(
             user) ||
-        effects.hasEffect<MemoryEffects::Write>())
+        effects.getEffectOnValue<Effect>(buffer) ||
+        effects.getEffectOnValue<Effect>(Value()))
       return true;
     return llvm::any_of(user->getResults(), [](Value result) {
-      return isa<BaseMemRefType>(result.getType()) && mayBeWritten(result);
+      return isa<BaseMemRefType>(result.getType()) &&
+             mayHaveEffect<Effect>(result);
     });
   });
+}
+
+bool heddle::mayBeRead(Value buffer) {
+  return mayHaveEffect<MemoryEffects::Read>(buffer);
+}
+
+bool heddle::mayBeWritten(Value buffer) {
+  return mayHaveEffect<MemoryEffects::Write>(buffer);
 }
 
 /// Running everything in order on one stream honours every token.
@@ -78,7 +90,7 @@ static void lowerGpuOp(IRRewriter &rewriter, Operation *op) {
 /// Outlining would give each kernel a copy of its own of a global.
 static void hoistGlobal(memref::GetGlobalOp global) {
   auto launch = global->getParentOfType<gpu::LaunchOp>();
-  if (launch && !global.getType().getMemorySpace())
+  if (launch && !isKernelMemory(global.getType()))
     global->moveBefore(launch);
 }
 

@@ -43,6 +43,8 @@ static LogicalResult lowerModule(gpu::GPUModuleOp module,
                                  CompiledProgram &program) {
   if (options.forCpu)
     lowerAsserts(module);
+  else
+    requestUnrolling(module);
   if (failed(runPasses(module, "expand-strided-metadata,lower-affine,"
                                "arith-expand,convert-scf-to-cf")) ||
       failed(lowerAllReduce(module, *options.target)))

@@ -273,9 +273,15 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
     name = llvm::formatv("{0}{1}_{2}", llvm::isAlpha(name.front()) ? "" : "k",
                          name, kernels.size());
     kernel.setName(name);
-    for (gpu::LaunchFuncOp launch : uses)
+    for (gpu::LaunchFuncOp launch : uses) {
+      if (!options.sharesMemory &&
+          llvm::any_of(launch.getKernelOperands().getTypes(), isKernelMemory))
+        return emitError(launch.getLoc())
+               << "this kernel uses workgroup or private memory that the host "
+                  "allocated; make that buffer an attribution of the launch";
       if (failed(lowerLaunch(launch, kernels.size(), *options.target)))
         return failure();
+    }
     kernels.push_back({name, kernel.getLoc()});
   }
   return success();

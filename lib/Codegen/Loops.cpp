@@ -43,6 +43,23 @@ static void dropMemorySpace(memref::DeallocOp dealloc) {
       builder, dealloc.getLoc(), generic, dealloc.getMemref()));
 }
 
+/// Only transfers can be lowered for vectors of several dimensions.
+static void splitRows(RewriterBase &rewriter, Operation *op) {
+  rewriter.setInsertionPoint(op);
+  auto isWide = [](auto access) {
+    return access.getVectorType().getRank() > 1 &&
+           access.getVectorType() != access.getMemRefType().getElementType();
+  };
+  if (auto load = dyn_cast<vector::LoadOp>(op); load && isWide(load))
+    rewriter.replaceOpWithNewOp<vector::TransferReadOp>(
+        op, load.getVectorType(), load.getBase(), load.getIndices(),
+        std::nullopt, SmallVector<bool>(load.getVectorType().getRank(), true));
+  else if (auto store = dyn_cast<vector::StoreOp>(op); store && isWide(store))
+    rewriter.replaceOpWithNewOp<vector::TransferWriteOp>(
+        op, store.getValueToStore(), store.getBase(), store.getIndices(),
+        SmallVector<bool>(store.getVectorType().getRank(), true));
+}
+
 /// Applies the patterns that `populate` adds; not converging is no error.
 static void rewrite(ModuleOp module,
                     function_ref<void(RewritePatternSet &)> populate) {
@@ -89,17 +106,22 @@ static LogicalResult lowerVectors(ModuleOp module) {
 LogicalResult heddle::lowerToLoops(ModuleOp module) {
   // Setting up passes costs more than running them on most programs.
   llvm::SmallDenseSet<StringRef> dialects;
-  bool hasIntegerPower = false;
+  bool hasIntegerPower = false, hasReshape = false;
   IRRewriter rewriter(module.getContext());
   module.walk([&](Operation *op) {
     dialects.insert(op->getName().getDialectNamespace());
     hasIntegerPower |= isa<math::IPowIOp>(op);
+    hasReshape |= isa<memref::ReshapeOp>(op);
     if (auto copy = dyn_cast<memref::CopyOp>(op))
       lowerCopy(copy);
     else if (auto dealloc = dyn_cast<memref::DeallocOp>(op))
       dropMemorySpace(dealloc);
     else if (auto reduce = dyn_cast<ReduceOp>(op))
       reduce.expand(rewriter);
+    else if (auto atomic = dyn_cast<memref::AtomicRMWOp>(op))
+      expandAtomic(atomic);
+    else if (isa<vector::LoadOp, vector::StoreOp>(op))
+      splitRows(rewriter, op);
   });
   auto runIf = [&](bool needed, StringRef pipeline) {
     return !needed || succeeded(runPasses(module, pipeline));
@@ -107,7 +129,8 @@ LogicalResult heddle::lowerToLoops(ModuleOp module) {
   return success(
       runIf(dialects.contains("linalg"), "convert-linalg-to-loops") &&
       runIf(dialects.contains("complex"), "convert-complex-to-standard") &&
+      runIf(hasReshape, "memref-expand") &&
       runIf(hasIntegerPower, "convert-math-to-funcs") &&
       (!dialects.contains("vector") || succeeded(lowerVectors(module))) &&
-      runIf(true, "affine-expand-index-ops,lower-affine,canonicalize"));
+      runIf(true, "affine-expand-index-ops,lower-affine"));
 }

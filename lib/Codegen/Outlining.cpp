@@ -101,6 +101,34 @@ static void lowerWarpOps(gpu::GPUModuleOp module, const Target &target) {
   (void)applyPatternsGreedily(module, std::move(patterns));
 }
 
+/// Refuses what would compile to a kernel that computes something else.
+static LogicalResult checkKernels(gpu::GPUModuleOp kernels,
+                                  const Target &target) {
+  auto host = kernels->getParentOfType<ModuleOp>();
+  WalkResult result = kernels.walk([&](Operation *op) -> WalkResult {
+    if (auto use = dyn_cast<memref::GetGlobalOp>(op)) {
+      auto global = host.lookupSymbol<memref::GlobalOp>(use.getName());
+      if (global && !global.getConstant() && !isKernelMemory(use.getType()))
+        return emitError(op->getLoc())
+               << "a function that cannot be inlined into its kernel would see "
+                  "a copy of this global; pass the buffer as an argument";
+    }
+    auto kernel = dyn_cast<gpu::GPUFuncOp>(op->getParentOp());
+    std::optional<ArrayRef<int32_t>> block =
+        kernel ? kernel.getKnownBlockSize() : std::nullopt;
+    if (isa<gpu::SubgroupReduceOp>(op) && block &&
+        llvm::product_of(*block) % target.warpSize != 0)
+      return emitError(op->getLoc())
+             << "this op needs all " << target.warpSize
+             << " lanes of each warp, and the block has "
+             << llvm::product_of(*block)
+             << " threads; make the block whole warps, or keep the last warp "
+                "out";
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult heddle::outlineKernels(ModuleOp module,
                                      const CompileOptions &options) {
   WalkResult result = module.walk([](gpu::LaunchOp launch) -> WalkResult {
@@ -112,7 +140,10 @@ LogicalResult heddle::outlineKernels(ModuleOp module,
   if (result.wasInterrupted() ||
       failed(runPasses(module, "gpu-kernel-outlining,symbol-dce")))
     return failure();
-  for (auto kernels : module.getOps<gpu::GPUModuleOp>())
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
+    if (failed(checkKernels(kernels, *options.target)))
+      return failure();
     lowerWarpOps(kernels, *options.target);
+  }
   return success();
 }

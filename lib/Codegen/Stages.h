@@ -3,8 +3,10 @@
 #ifndef HEDDLE_LIB_CODEGEN_STAGES_H
 #define HEDDLE_LIB_CODEGEN_STAGES_H
 
+#include "heddle/Analysis/Access.h"
 #include "heddle/Codegen/Compile.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace heddle {
 
@@ -16,7 +18,8 @@ mlir::LogicalResult runPasses(mlir::Operation *op, llvm::StringRef pipeline);
 /// Whether `op` runs on the device.
 bool isOnDevice(mlir::Operation *op);
 
-/// Whether anything may write to `buffer` or a view of it.
+/// Whether anything may read, or write to, `buffer` or a view of it.
+bool mayBeRead(mlir::Value buffer);
 bool mayBeWritten(mlir::Value buffer);
 
 /// Puts all buffers that kernels can see on the device, and all work on one
@@ -25,6 +28,9 @@ void lowerHostMemory(mlir::ModuleOp module);
 
 /// Leaves the host's copies of whole buffers to the device.
 void lowerHostCopies(mlir::ModuleOp module);
+
+/// Turns an atomic that no hardware has into a loop.
+void expandAtomic(mlir::memref::AtomicRMWOp atomic);
 
 /// Lowers linalg, copies and vector transfers to loops and simple accesses.
 mlir::LogicalResult lowerToLoops(mlir::ModuleOp module);
@@ -43,6 +49,12 @@ void addBody(mlir::func::FuncOp entry, const Signature &signature);
 
 /// Makes a failed `cf.assert` in `root` end the run with its message.
 void lowerAsserts(mlir::Operation *root);
+
+/// Tells LLVM which loops to unroll, and how far.
+void requestUnrolling(mlir::gpu::GPUModuleOp module);
+
+/// Has each compare-and-swap of floats in the LLVM dialect work on their bits.
+void exchangeBits(mlir::Operation *module);
 
 /// Makes all shuffles of scalars 32 bits wide.
 void lowerShuffles(mlir::gpu::GPUModuleOp module);

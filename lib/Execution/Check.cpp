@@ -52,7 +52,7 @@ LogicalResult Trial::compile(ModuleOp source,
   OwningOpRef<ModuleOp> module = source.clone();
   if (reference && failed(makeReference(*module, *reference)))
     return failure();
-  keepLoads(*module);
+  prepareToInstrument(*module, sites);
   CompileOptions settings = options.compile;
   settings.forCpu = true;
   settings.sharesMemory = reference.has_value();
@@ -171,8 +171,18 @@ static LogicalResult compareOutputs(const Outputs &expected,
   if (holds<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(original))
     appeal({/*widen=*/true, /*reverse=*/true}, [&](Suspect &suspect,
                                                    const Array &backward) {
-      if (findDifferences(suspect.of(expected), backward, options).empty())
+      std::vector<int64_t> unsteady = findDifferences(suspect.of(expected),
+                                                      backward, options),
+                           steady;
+      std::set_difference(suspect.elements.begin(), suspect.elements.end(),
+                          unsteady.begin(), unsteady.end(),
+                          std::back_inserter(steady));
+      // A few elements may be the same in both orders by chance, but not most.
+      if (unsteady.empty() ||
+          steady.size() > 4 * (suspect.elements.size() - steady.size() + 1)) {
+        suspect.elements = steady;
         return false;
+      }
       report.notes.push_back(
           suspect.getName() +
           " depends on the order of atomics, so it was not compared");

@@ -48,7 +48,8 @@ void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
       buffer.site->space == Space::Workgroup ? threads.blockTime : 1;
   auto precedes = [&](Record record) {
     return record.getTime() < birth ||
-           (InOrder ? loops.precedes(record) : threads.precedes(record));
+           (InOrder ? loops.precedes(record) || buffer.site->isPerWorker
+                    : threads.precedes(record));
   };
   auto check = [&](Record earlier) {
     if (precedes(earlier))
@@ -98,7 +99,8 @@ bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
       buffer = memory.find(address);
     generation = memory.generation;
   }
-  if (badDim != kInBounds || !buffer || !buffer->holds(address, info.bytes)) {
+  if (badDim != kInBounds || !buffer || !buffer->holds(address, info.bytes) ||
+      (address & (info.alignment - 1)) != 0) {
     reportOutside(site, base, address, badDim, badIndex, badSize);
     return false;
   }

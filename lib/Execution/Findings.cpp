@@ -117,6 +117,10 @@ void Checker::reportOutside(int64_t site, uintptr_t base, uintptr_t address,
     finding->message +=
         llvm::formatv(": index {0} is outside dimension {1}, of size {2}",
                       badIndex, badDim, badSize);
+  else if (int64_t alignment = sites.accesses[site].alignment;
+           address % alignment != 0)
+    finding->message += llvm::formatv(
+        ": that is not aligned to {0} bytes, as the op says", alignment);
   else if (buffer)
     finding->message +=
         llvm::formatv(": the {0} bytes there are not all among its {1}",

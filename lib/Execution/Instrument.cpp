@@ -3,6 +3,7 @@
 #include "heddle/Analysis/Effects.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "heddle/Mapping/Report.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -16,18 +17,28 @@ using namespace heddle;
 
 static constexpr StringLiteral kKeepAttrName = "heddle.keep";
 
-void heddle::keepLoads(ModuleOp module) {
+void heddle::prepareToInstrument(ModuleOp module, Sites &sites) {
   module.getContext()->loadDialect<gpu::GPUDialect>();
-  module.walk([](memref::LoadOp load) {
-    if (!load.getType().isIntOrIndexOrFloat())
+  module.walk([&](Operation *op) {
+    if (isa<VectorTransferOpInterface>(op))
+      sites.transfers.insert(op->getLoc());
+    if (!isa<memref::LoadOp, affine::AffineLoadOp, vector::LoadOp,
+             vector::MaskedLoadOp, vector::TransferReadOp>(op) ||
+        isa<vector::MaskOp>(op->getParentOp()))
       return;
-    OpBuilder builder(load->getNextNode());
-    gpu::PrintfOp::create(builder, load.getLoc(), "", load.getResult())
+    OpBuilder builder(op->getNextNode());
+    gpu::PrintfOp::create(builder, op->getLoc(), "", op->getResult(0))
         ->setAttr(kKeepAttrName, builder.getUnitAttr());
   });
 }
 
 namespace {
+/// An index that must be below the size of its dimension.
+struct Bound {
+  int64_t dim;
+  Value index, size;
+};
+
 struct Instrumenter {
   Sites &sites;
   bool watchLoops;
@@ -35,8 +46,10 @@ struct Instrumenter {
   EffectAnalysis effects = {};
 
   Value addSite(AccessKind kind, Type accessed, int64_t calls);
-  Value ask(Value site, const BufferParts &parts, ValueRange indices,
-            Value extra, int64_t length, Value enabled);
+  void addSourceBounds(Value buffer, SmallVector<Value> indices,
+                       SmallVectorImpl<Bound> &bounds);
+  Value ask(Value site, Value buffer, const BufferParts &parts,
+            ValueRange indices, Value extra, int64_t length, Value enabled);
   void watchAccess(Operation *op, AccessKind kind, Value buffer,
                    ValueRange indices, Type accessed);
   template <typename MaskedOp>
@@ -59,35 +72,69 @@ Value Instrumenter::addSite(AccessKind kind, Type accessed, int64_t calls) {
   return buildInt(builder, static_cast<int64_t>(sites.accesses.size()) - 1);
 }
 
+/// A view that sticks out of its source must not be accessed there.
+void Instrumenter::addSourceBounds(Value buffer, SmallVector<Value> indices,
+                                   SmallVectorImpl<Bound> &bounds) {
+  auto toWord = [&](OpFoldResult index) {
+    return builder.createOrFold<arith::IndexCastOp>(
+        builder.getI64Type(),
+        getValueOrCreateConstantIndexOp(builder, builder.getLoc(), index));
+  };
+  while (auto view = buffer.getDefiningOp<memref::SubViewOp>()) {
+    buffer = view.getSource();
+    llvm::SmallBitVector dropped = view.getDroppedDims();
+    SmallVector<Value> kept = std::exchange(indices, {});
+    const Value *next = kept.begin();
+    for (auto [dim, offset, step] :
+         llvm::enumerate(view.getMixedOffsets(), view.getMixedStrides())) {
+      Value index = toWord(offset);
+      if (!dropped[dim])
+        index = builder.createOrFold<arith::AddIOp>(
+            index, builder.createOrFold<arith::MulIOp>(*next++, toWord(step)));
+      indices.push_back(index);
+      bounds.push_back({static_cast<int64_t>(dim), index,
+                        toWord(memref::getMixedSize(builder, builder.getLoc(),
+                                                    buffer, dim))});
+    }
+  }
+}
+
 /// Asks whether the `length` elements that lie `extra` past `indices` may be
 /// accessed. `extra` and `enabled` may be null.
-Value Instrumenter::ask(Value site, const BufferParts &parts,
+Value Instrumenter::ask(Value site, Value buffer, const BufferParts &parts,
                         ValueRange indices, Value extra, int64_t length,
                         Value enabled) {
   Type word = builder.getI64Type();
   SmallVector<Value> at;
   for (Value index : indices)
     at.push_back(builder.createOrFold<arith::IndexCastOp>(word, index));
-  SmallVector<std::pair<int64_t, Value>> bounded;
-  // A vector may run on into the next row of a dense buffer.
-  bool mayCross = at.size() > 1 && parts.type.getLayout().isIdentity();
-  if (extra && !at.empty()) {
-    Value moved = builder.createOrFold<arith::AddIOp>(at.back(), extra);
-    bounded.emplace_back(at.size() - 1, mayCross ? at.back() : moved);
-    at.back() = moved;
+  SmallVector<Bound> bounded;
+  auto bound = [&](ArrayRef<Value> point, size_t firstDim) {
+    for (size_t dim = firstDim; dim < point.size(); ++dim)
+      bounded.push_back(
+          {static_cast<int64_t>(dim), point[dim], parts.sizes[dim]});
+    addSourceBounds(buffer, llvm::to_vector(point), bounded);
+  };
+  // A vector may run on into the next row of a dense buffer; a transfer may
+  // not.
+  bool mayCross = at.size() > 1 && parts.type.getLayout().isIdentity() &&
+                  !sites.transfers.contains(builder.getLoc());
+  if (mayCross)
+    bound(at, 0);
+  if (extra && !at.empty())
+    at.back() = builder.createOrFold<arith::AddIOp>(at.back(), extra);
+  if (!mayCross)
+    bound(at, 0);
+  if (length > 1 && !mayCross && !at.empty()) {
+    SmallVector<Value> last = at;
+    last.back() = builder.createOrFold<arith::AddIOp>(
+        at.back(), buildInt(builder, length - 1));
+    bound(last, at.size() - 1);
   }
-  for (auto [dim, index] :
-       llvm::enumerate(ArrayRef(at).drop_back(bounded.size())))
-    bounded.emplace_back(dim, index);
-  if (length > 1 && !mayCross && !at.empty())
-    bounded.emplace_back(at.size() - 1,
-                         builder.createOrFold<arith::AddIOp>(
-                             at.back(), buildInt(builder, length - 1)));
 
   Value badDim = buildInt(builder, kInBounds), badIndex = badDim,
         badSize = badDim;
-  for (auto [dim, index] : llvm::reverse(bounded)) {
-    Value size = parts.sizes[dim];
+  for (auto [dim, index, size] : llvm::reverse(bounded)) {
     Value fits = builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult,
                                                      index, size);
     badDim = builder.createOrFold<arith::SelectOp>(fits, badDim,
@@ -115,7 +162,9 @@ void Instrumenter::watchAccess(Operation *op, AccessKind kind, Value buffer,
                        ? vector.getNumElements()
                        : 1;
   Value allowed =
-      ask(addSite(kind, accessed, 1), parts, indices, {}, length, {});
+      ask(addSite(kind, accessed, 1), buffer, parts, indices, {}, length, {});
+  if (auto alignment = op->getAttrOfType<IntegerAttr>("alignment"))
+    sites.accesses.back().alignment = alignment.getInt();
   bool yields = op->getNumResults() != 0;
   auto guard =
       scf::IfOp::create(builder, op->getResultTypes(), allowed, yields);
@@ -155,9 +204,11 @@ void Instrumenter::watchMasked(MaskedOp op, AccessKind kind) {
           builder, op.getLoc(),
           vector::ExtractOp::create(builder, op.getIndices(), lane), word,
           /*isUnsignedCast=*/false);
-      allowed = ask(site, parts, op.getOffsets(), extra, 1, enabled);
+      allowed =
+          ask(site, op.getBase(), parts, op.getOffsets(), extra, 1, enabled);
     } else {
-      allowed = ask(site, parts, op.getIndices(), extra, 1, enabled);
+      allowed =
+          ask(site, op.getBase(), parts, op.getIndices(), extra, 1, enabled);
     }
     if (isPacked)
       next = arith::AddIOp::create(
@@ -175,6 +226,7 @@ void Instrumenter::declare(Value buffer, Space space, bool isScratch,
                   isScratch,
                   getElementBytes(parts.type.getElementType()),
                   {}};
+  site.isPerWorker = isKernelMemory(parts.type);
   // Only the launch knows the size of dynamic shared memory.
   bool isDynamic = buffer.getDefiningOp<gpu::DynamicSharedMemoryOp>();
   if (parts.type.getLayout().isIdentity() && !isDynamic)

@@ -21,6 +21,8 @@ struct AccessSite {
   int64_t bytes;
   /// How many calls in a row make one instruction: a masked vector's lanes.
   int64_t calls;
+  /// What the op promises of its address.
+  int64_t alignment = 1;
 };
 
 enum class Space : uint8_t { Global, Workgroup, Private };
@@ -33,6 +35,8 @@ struct BufferSite {
   int64_t elementBytes;
   /// With dynamic sizes; empty for a layout with gaps.
   llvm::SmallVector<int64_t> shape;
+  /// Whether each block or thread gets a copy, once the loops are mapped.
+  bool isPerWorker = false;
 };
 
 /// What the numbers that instrumented code passes to the checker stand for.
@@ -40,12 +44,14 @@ struct Sites {
   std::vector<AccessSite> accesses;
   std::vector<BufferSite> buffers;
   std::vector<mlir::Location> loops;
+  /// Where the program had vector transfers before they were lowered.
+  llvm::DenseSet<mlir::Location> transfers;
   /// Whether some warp sync may name only some of the lanes.
   bool hasPartialSyncs = false;
 };
 
-/// Keeps loads whose results are unused from being erased before `instrument`.
-void keepLoads(mlir::ModuleOp module);
+/// Keeps what lowering would hide from `instrument`, such as unused loads.
+void prepareToInstrument(mlir::ModuleOp module, Sites &sites);
 
 /// Makes `module` tell the checker of each buffer and access and, with
 /// `watchLoops`, of each iteration of a parallel loop. Accesses that the

@@ -1,5 +1,6 @@
 #include "Widening.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -79,6 +80,17 @@ static void widen(linalg::LinalgOp op) {
   }
 }
 
+/// Makes `start` wide, and rounds `result` back for its users.
+static void widenEnds(OpOperand &start, Value result) {
+  OpBuilder builder(start.getOwner());
+  Type narrow = result.getType();
+  start.set(convert(builder, start.get(), builder.getF64Type()));
+  builder.setInsertionPointAfter(start.getOwner());
+  result.setType(builder.getF64Type());
+  Value rounded = convert(builder, result, narrow);
+  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
+}
+
 static void widen(scf::ParallelOp loop) {
   auto reduce = cast<scf::ReduceOp>(loop.getBody()->getTerminator());
   for (auto [position, region] : llvm::enumerate(reduce.getReductions())) {
@@ -86,32 +98,39 @@ static void widen(scf::ParallelOp loop) {
     if (!combiner || findCombiner(region.getArgument(1), 0) != combiner)
       continue;
     OpBuilder builder(loop);
-    Type narrow = region.getArgument(0).getType(), wide = builder.getF64Type();
+    Type wide = builder.getF64Type();
     region.getArgument(1).setType(wide);
     widenCombiner(region.getArgument(0), combiner);
-    OpOperand &start = loop.getInitValsMutable()[position];
-    start.set(convert(builder, start.get(), wide));
+
     builder.setInsertionPoint(reduce);
     reduce->setOperand(position,
                        convert(builder, reduce->getOperand(position), wide));
-    builder.setInsertionPointAfter(loop);
-    Value result = loop.getResult(position);
-    result.setType(wide);
-    Value rounded = convert(builder, result, narrow);
-    result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
+    widenEnds(loop.getInitValsMutable()[position], loop.getResult(position));
   }
+}
+
+static void widenCarried(LoopLikeOpInterface loop) {
+  for (auto [position, accumulator, start] :
+       llvm::enumerate(loop.getRegionIterArgs(), loop.getInitsMutable()))
+    if (Operation *combiner = findCombiner(accumulator, position)) {
+      widenCombiner(accumulator, combiner);
+      widenEnds(start, loop->getResult(position));
+    }
 }
 
 void heddle::widenReductions(ModuleOp program) {
   SmallVector<Operation *> ops;
   program.walk([&](Operation *op) {
-    if (isa<linalg::LinalgOp, scf::ParallelOp>(op))
+    if (isa<linalg::LinalgOp, scf::ParallelOp, scf::ForOp, affine::AffineForOp>(
+            op))
       ops.push_back(op);
   });
   for (Operation *op : ops) {
     if (auto loop = dyn_cast<scf::ParallelOp>(op))
       widen(loop);
+    else if (auto named = dyn_cast<linalg::LinalgOp>(op))
+      widen(named);
     else
-      widen(cast<linalg::LinalgOp>(op));
+      widenCarried(cast<LoopLikeOpInterface>(op));
   }
 }

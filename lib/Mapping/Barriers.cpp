@@ -14,6 +14,10 @@ using namespace heddle;
 static constexpr unsigned kMaxRivals = 256;
 static constexpr size_t kMaxCuts = 8;
 
+static bool isBlockScope(const Scope &scope) {
+  return scope.loop && scope.loop->mapping.level == Level::Block;
+}
+
 namespace {
 /// What a step shows to the steps around it.
 struct Exposure {
@@ -78,6 +82,11 @@ private:
   std::vector<Item> describe(Sequence &sequence);
   void describeLoop(Item &item);
   void describeChoice(Item &item);
+  /// Whether one iteration of the scope's loop may reuse another's memory.
+  bool hasScratch() const {
+    return !scope.buffers.empty() ||
+           (state.usesKernelMemory && isBlockScope(scope));
+  }
 
   Planning &state;
   Scope &scope;
@@ -133,6 +142,12 @@ Sync Placer::judge(const Touch &earlier, const Touch &later, int depth,
         (earlier.inLoop || later.inLoop)));
   if (isUsers && !encounter.acrossBlocks)
     return sync;
+
+  // A buffer that is made again with other strides has its elements elsewhere.
+  if (auto type = dyn_cast_if_present<MemRefType>(
+          sync.earlierBuffer ? sync.earlierBuffer.getType() : Type()))
+    solve &= sync.cause != Sync::Cause::Reuse || type.getRank() < 2 ||
+             ShapedType::isStaticShape(type.getShape().drop_front());
 
   Encounter here = encounter;
   here.sharedDepth = here.sharedWorkerDepth = depth;
@@ -225,9 +240,11 @@ Cover Placer::coverFrom(ArrayRef<Item> items, int depth,
   TouchSet carried(depth);
   for (Touch touch : pending.get()) {
     touch.carried = true;
-    if (edge->loop || scope.buffers.contains(touch.access->buffer.identity) ||
-        (touch.access->buffer.kind == Buffer::Kind::Unknown &&
-         !scope.buffers.empty()))
+    const Buffer &buffer = touch.access->buffer;
+    if (edge->loop || scope.buffers.contains(buffer.identity) ||
+        (buffer.kind == Buffer::Kind::Unknown && hasScratch()) ||
+        (buffer.value && isKernelMemory(buffer.value.getType()) &&
+         isBlockScope(scope)))
       carried.insert(touch);
   }
   sweep(items, cover, 0, cut.value_or(items.size()), cut.has_value(), carried,
@@ -405,7 +422,7 @@ std::vector<Item> Placer::describe(Sequence &sequence) {
 void Placer::run() {
   // One loop alone has nothing to wait for, however much it touches.
   std::vector<Step> &steps = scope.body.steps;
-  if (!state.plan.options.keepBarriers && scope.buffers.empty() &&
+  if (!state.plan.options.keepBarriers && !hasScratch() &&
       llvm::count_if(steps,
                      [](const Step &step) {
                        return step.inner || !step.accesses.empty();

@@ -88,6 +88,10 @@ static LogicalResult checkResizing(Planning &state) {
 
   Dim3 grid = getStaticSizes(plan.launch.getGridSizeOperandValues());
   if (grid == Dim3{1, 1, 1}) {
+    // Every block would run a thread loop that a later step is to map.
+    if (plan.options.levels == Levels::Blocks)
+      write = findWriteBesideLoops(
+          state, [&](Operation *op) { return plan.loops.lookup(op); });
     if (!plan.setsGrid || !state.perThread || !write)
       return success();
     if (plan.options.gridDims.empty()) {

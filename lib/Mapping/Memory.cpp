@@ -21,6 +21,10 @@ Memory::Memory(RewriterBase &rewriter, const KernelPlan &plan,
                const KernelHooks &hooks)
     : rewriter(rewriter), plan(plan), launch(launch), entry(entry), ids(ids),
       hooks(hooks) {
+  for (const Storage &storage : plan.storage)
+    if (Operation *op = storage.value.getDefiningOp();
+        op && launch && !launch->isAncestor(op))
+      rewriter.moveOpBefore(op, &entry, entry.begin());
   if (plan.usesArena)
     makeArena();
   for (const Storage &storage : plan.storage) {

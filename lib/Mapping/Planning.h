@@ -21,6 +21,8 @@ struct Planning {
   llvm::DenseSet<const MappedLoop *> confined = {};
   /// Whether the whole kernel gets a single block.
   bool singleBlock = false;
+  /// Whether the code names workgroup or private memory itself.
+  bool usesKernelMemory = false;
 };
 
 /// Whether `op` holds a former block loop's body; see `kOnceAttrName`.

@@ -190,6 +190,9 @@ LogicalResult StepBuilder::complete(Step &step, bool perThread) {
     else if (isBarrier(op))
       step.orders = Reach::Group;
   }
+  for (const Access &access : step.accesses)
+    state.usesKernelMemory |=
+        access.buffer.value && isKernelMemory(access.buffer.value.getType());
   return success();
 }
 

@@ -2,6 +2,7 @@
 #include "Planning.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/bit.h"
 
 using namespace mlir;
@@ -95,6 +96,8 @@ struct StorageFinder {
   LogicalResult addBroadcast(Value value, Scope &scope);
   LogicalResult visit(Operation *op, Scope &scope, bool perThread);
   LogicalResult visit(Sequence &sequence, Scope &scope);
+  bool staysInOneThread(Value buffer);
+  LogicalResult adoptHostBuffers();
   LogicalResult checkPrivateBytes();
 };
 } // namespace
@@ -198,6 +201,47 @@ LogicalResult StorageFinder::visit(Sequence &sequence, Scope &scope) {
   return success();
 }
 
+/// Whether one loop, each of whose iterations gets one thread, alone uses
+/// `buffer`.
+bool StorageFinder::staysInOneThread(Value buffer) {
+  llvm::SetVector<OpOperand *> uses = findUses(buffer);
+  return llvm::any_of(plan.scopes, [&](const Scope &scope) {
+    return scope.loop && scope.getGroup().isSingleThread() &&
+           llvm::all_of(uses, [&](OpOperand *use) {
+             Operation *user = use->getOwner();
+             return scope.loop->op->isAncestor(user) ||
+                    isMemoryEffectFree(user) || isa<memref::DeallocOp>(user);
+           });
+  });
+}
+
+/// Takes in the workgroup and private buffers that are allocated before the
+/// kernel, as `transform.structured.promote` leaves them.
+LogicalResult StorageFinder::adoptHostBuffers() {
+  Operation *kernel = plan.wrapped ? plan.wrapped : plan.launch;
+  if (!kernel || !state.usesKernelMemory ||
+      (plan.options.levels == Levels::Blocks && plan.loops.leavesLoops()))
+    return success();
+  llvm::SetVector<Value> captured;
+  getUsedValuesDefinedAbove(kernel->getRegions(), captured);
+  for (Value buffer : captured) {
+    if (!isKernelMemory(buffer.getType()))
+      continue;
+    Operation *op = buffer.getDefiningOp();
+    if (!op || !isAllocation(op) || op->getNumOperands() != 0 ||
+        !llvm::all_of(buffer.getUsers(), [&](Operation *user) {
+          return kernel->isAncestor(user) || isa<memref::DeallocOp>(user);
+        }))
+      return emitError(buffer.getLoc())
+             << "workgroup and private memory exist only while one kernel "
+                "runs; allocate this buffer inside the loop that uses it";
+    if (failed(addBuffer(buffer, plan.scopes.front(),
+                         !state.perThread && !staysInOneThread(buffer))))
+      return failure();
+  }
+  return success();
+}
+
 LogicalResult StorageFinder::checkPrivateBytes() {
   const Target &target = *plan.options.target;
   int64_t bytes = 0;
@@ -220,9 +264,11 @@ LogicalResult heddle::findStorage(Planning &state) {
   // What was private to the only thread belongs to the block that replaces it.
   if (plan.launch && !state.perThread && root.getGroup().size > 1)
     for (Value buffer : plan.launch.getPrivateAttributions())
-      if (failed(finder.addBuffer(buffer, root, /*isShared=*/true)))
+      if (!finder.staysInOneThread(buffer) &&
+          failed(finder.addBuffer(buffer, root, /*isShared=*/true)))
         return failure();
-  if (failed(finder.visit(root.body, root)))
+  if (failed(finder.adoptHostBuffers()) ||
+      failed(finder.visit(root.body, root)))
     return failure();
   plan.deallocations.assign(finder.freed.begin(), finder.freed.end());
   moveToRegisters(state);

@@ -67,7 +67,7 @@ static void choosePadding(Storage &storage, ArrayRef<Access *> accesses,
                           const KernelPlan &plan) {
   auto type = dyn_cast<MemRefType>(storage.value.getType());
   if (storage.isBroadcast || type.getRank() < 2 || !type.hasStaticShape() ||
-      !type.getLayout().isIdentity() ||
+      type.getNumElements() == 0 || !type.getLayout().isIdentity() ||
       !canRetype(storage.value, /*changesLayout=*/true))
     return;
   SmallVector<SmallVector<SmallVector<int64_t>>> samples;
@@ -148,7 +148,7 @@ void Layout::findLifetimes() {
         user = Value(storage->value)
                    .getParentBlock()
                    ->findAncestorOpInBlock(*user);
-        Span span = user ? spans.lookup(user) : Span(0, position);
+        Span span = spans.lookup_or(user, Span(0, position));
         life = {std::min(life.first, span.first),
                 std::max(life.second, span.second)};
       }

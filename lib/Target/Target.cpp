@@ -47,3 +47,17 @@ std::string heddle::describeUnknownTarget(llvm::StringRef name) {
   return "unknown target '" + name.str() + "'; use one of " +
          llvm::join(names, ", ");
 }
+
+const Target *heddle::findNewestTarget(llvm::StringRef architecture) {
+  auto getNumber = [](llvm::StringRef name) {
+    unsigned number = 0;
+    return name.consume_front("sm_") && !name.getAsInteger(10, number) ? number
+                                                                       : 0;
+  };
+  const Target *best = nullptr;
+  for (const Target &target : getTargets())
+    if (target.vendor == Vendor::Nvidia &&
+        getNumber(target.name) <= getNumber(architecture))
+      best = &target;
+  return best;
+}

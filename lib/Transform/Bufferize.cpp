@@ -2,7 +2,8 @@
 #include "heddle/Transform/Program.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -33,6 +34,14 @@ void heddle::decomposeAggregates(ModuleOp program) {
             op.decomposeOperation(rewriter))
       rewriter.replaceOp(op, *parts);
   });
+  // What cannot be lowered is refused by bufferization.
+  program.walk([&](Operation *op) {
+    rewriter.setInsertionPoint(op);
+    if (auto pack = dyn_cast<linalg::PackOp>(op))
+      (void)linalg::lowerPack(rewriter, pack);
+    else if (auto unpack = dyn_cast<linalg::UnPackOp>(op))
+      (void)linalg::lowerUnPack(rewriter, unpack);
+  });
 }
 
 bool heddle::hasTensors(Operation *program) {
@@ -61,6 +70,7 @@ LogicalResult heddle::bufferize(ModuleOp program) {
   options.functionBoundaryTypeConversion =
       bufferization::LayoutMapOption::IdentityLayoutMap;
   PassManager passes(program.getContext());
+  passes.addPass(createConvertElementwiseToLinalgPass());
   passes.addPass(bufferization::createOneShotBufferizePass(options));
   // Together these erase the copies of a tile onto itself.
   passes.addPass(createCSEPass());

@@ -23,6 +23,15 @@ static LogicalResult findKernels(Operation *root, const MappingOptions &options,
     kernels.insert(root);
     return success();
   }
+  if (!generateLaunch && isa<FunctionOpInterface, ModuleOp>(root)) {
+    size_t before = kernels.size();
+    root->walk([&](gpu::LaunchOp launch) {
+      if (needsMapping(launch))
+        kernels.insert(launch);
+    });
+    if (kernels.size() != before)
+      return success();
+  }
   if (!generateLaunch)
     return emitError(root->getLoc())
            << "the target of this mapping is '" << root->getName()

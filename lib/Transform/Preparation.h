@@ -13,6 +13,9 @@ void markTensorArguments(mlir::ModuleOp program);
 /// Rewrites ops such as `linalg.softmax` as the linalg ops that they stand for.
 void decomposeAggregates(mlir::ModuleOp program);
 
+/// Lets value bounds see through `arith.minsi`, remainders and masks.
+void registerBounds(mlir::DialectRegistry &registry);
+
 } // namespace heddle
 
 #endif // HEDDLE_LIB_TRANSFORM_PREPARATION_H

@@ -1,17 +1,19 @@
 #include "heddle/Transform/Program.h"
 
 #include "Preparation.h"
+#include "heddle/Mapping/Inlining.h"
 #include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Kernels.h"
 #include "heddle/Transform/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Transform/IR/TransformOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Inliner.h"
-#include "mlir/Transforms/InliningUtils.h"
+
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -34,16 +36,25 @@ OwningOpRef<ModuleOp> heddle::takeSchedule(ModuleOp program) {
 }
 
 bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program) {
-  bool hasLaunch = false, readsIds = false, makesLoops = false;
+  bool hasLaunch = false, readsIds = false, makesLoops = false, hasWork = false;
+  DenseSet<StringRef> onHost;
   program.walk([&](Operation *op) {
     hasLaunch |= isa<gpu::LaunchOp, gpu::LaunchFuncOp>(op);
     readsIds |= isa<gpu::ThreadIdOp, gpu::BlockIdOp>(op);
+    if (isa<linalg::LinalgOp>(op) && !op->getParentOfType<gpu::LaunchOp>() &&
+        !op->getParentOfType<gpu::GPUModuleOp>())
+      onHost.insert(op->getName().getStringRef());
   });
   schedule.walk([&](Operation *op) {
     StringRef name = op->getName().getStringRef();
     makesLoops |= name.contains("using_forall") || name.contains("map_copy");
+    if (auto matched = op->getAttrOfType<ArrayAttr>("ops"))
+      hasWork |= llvm::any_of(
+          matched.getAsValueRange<StringAttr>(),
+          [&](StringRef wanted) { return onHost.contains(wanted); });
   });
-  return hasLaunch && !holdsMappedLoop(program) && (readsIds || !makesLoops);
+  return hasLaunch && !holdsMappedLoop(program) &&
+         (!makesLoops || (readsIds && !hasWork));
 }
 
 /// Whether mapping must see the body of `function`, or of one that it calls.
@@ -67,38 +78,14 @@ static bool mustBeInlined(func::FuncOp function, DenseSet<Operation *> &seen) {
 
 /// Inlines the calls in kernels that mapping would otherwise refuse.
 static void inlineIntoKernels(ModuleOp program) {
-  // Recursion never runs out of calls; mapping refuses what is left.
-  constexpr unsigned maxDepth = 8;
-  InlinerInterface inliner(program.getContext());
-  InlinerConfig config;
-  SymbolTable symbols(program);
-  llvm::SetVector<func::FuncOp> inlined;
-  for (unsigned depth = 0; depth < maxDepth; ++depth) {
-    SmallVector<func::CallOp> calls;
-    program.walk([&](func::CallOp call) {
-      auto launch = call->getParentOfType<gpu::LaunchOp>();
-      DenseSet<Operation *> seen;
-      if ((call->getParentOfType<scf::ForallOp>() ||
-           call->getParentOfType<scf::ParallelOp>() ||
-           (launch && needsMapping(launch))) &&
-          mustBeInlined(symbols.lookup<func::FuncOp>(call.getCallee()), seen))
-        calls.push_back(call);
-    });
-    if (calls.empty())
-      break;
-    for (func::CallOp call : calls) {
-      auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-      if (callee->isAncestor(call) ||
-          failed(inlineCall(inliner, config.getCloneCallback(), call, callee,
-                            &callee.getBody())))
-        continue;
-      call.erase();
-      inlined.insert(callee);
-    }
-  }
-  for (func::FuncOp function : inlined)
-    if (function.isPrivate() && function.symbolKnownUseEmpty(program))
-      function.erase();
+  inlineCalls(program, [](func::CallOp call, func::FuncOp callee) {
+    auto launch = call->getParentOfType<gpu::LaunchOp>();
+    DenseSet<Operation *> seen;
+    return (call->getParentOfType<scf::ForallOp>() ||
+            call->getParentOfType<scf::ParallelOp>() ||
+            (launch && needsMapping(launch))) &&
+           mustBeInlined(callee, seen);
+  });
 }
 
 static LogicalResult applySchedule(ModuleOp program, ModuleOp schedule,
@@ -173,6 +160,7 @@ LogicalResult heddle::scheduleProgram(ModuleOp program, const Target &target) {
     decomposeAggregates(program);
     // This makes static all sizes that can be, which fusion would hide.
     PassManager passes(program.getContext());
+    passes.addPass(createConvertElementwiseToLinalgPass());
     passes.addPass(createCanonicalizerPass());
     if (failed(passes.run(program)))
       return failure();
@@ -184,18 +172,33 @@ LogicalResult heddle::scheduleProgram(ModuleOp program, const Target &target) {
   return success();
 }
 
+/// Stock MLIR can lower linalg in a kernel, but not `memref.copy`.
+static void replaceCopies(ModuleOp program) {
+  IRRewriter rewriter(program.getContext());
+  program.walk([&](memref::CopyOp copy) {
+    if (!copy->getParentOfType<gpu::LaunchOp>() ||
+        !llvm::all_of(copy->getOperandTypes(), llvm::IsaPred<MemRefType>))
+      return;
+    program.getContext()->loadDialect<linalg::LinalgDialect>();
+    rewriter.setInsertionPoint(copy);
+    rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
+                                                copy.getTarget());
+  });
+}
+
 LogicalResult heddle::mapProgram(ModuleOp program, ModuleOp schedule,
                                  const Target &target) {
   loadDialects(program.getContext(), getMappingDialects);
   MappingOptions options;
   options.target = &target;
-  if (!schedule)
-    return success(succeeded(scheduleProgram(program, target)) &&
-                   succeeded(mapKernels(program, options)) &&
-                   succeeded(verify(program)));
-  inlineIntoKernels(program);
-  return success(succeeded(applySchedule(program, schedule, target)) &&
-                 succeeded(bufferize(program)) &&
-                 succeeded(finishLaunches(program, options)) &&
-                 succeeded(verify(program)));
+  if (schedule)
+    inlineIntoKernels(program);
+  if (schedule ? failed(applySchedule(program, schedule, target)) ||
+                     failed(bufferize(program)) ||
+                     failed(finishLaunches(program, options))
+               : failed(scheduleProgram(program, target)) ||
+                     failed(mapKernels(program, options)))
+    return failure();
+  replaceCopies(program);
+  return verify(program);
 }

@@ -208,4 +208,5 @@ struct HeddleExtension : TransformDialectExtension<HeddleExtension> {
 void heddle::registerHeddle(DialectRegistry &registry) {
   registry.insert<HeddleDialect>();
   registry.addExtensions<HeddleExtension>();
+  registerBounds(registry);
 }

@@ -3,6 +3,20 @@
 
 using namespace heddle::runtime;
 
+bool Device::startTimer(void *stream) {
+  bool ok = synchronize(stream);
+  started = std::chrono::steady_clock::now();
+  return ok;
+}
+
+bool Device::stopTimer(void *stream, double *seconds) {
+  bool ok = synchronize(stream);
+  *seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - started)
+          .count();
+  return ok;
+}
+
 /// The device, ready for this thread, or null with the last error set.
 static Device *open(int64_t kind) {
   static const std::unique_ptr<Device> cpu = makeCpuDevice();

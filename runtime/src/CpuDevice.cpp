@@ -16,6 +16,9 @@ public:
   const std::string &getName() override { return name; }
   bool allocate(size_t bytes, void **pointer) override {
     *pointer = allocateAligned(bytes).release();
+    // What a program leaves unwritten must compare equal between its runs.
+    if (*pointer && options.observer)
+      std::memset(*pointer, 0, bytes);
     return *pointer || fail("the CPU device is out of memory for " +
                             std::to_string(bytes) + " bytes");
   }

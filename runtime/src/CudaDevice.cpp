@@ -14,6 +14,17 @@ namespace {
 constexpr int kComputeMajor = 75, kComputeMinor = 76;
 constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
+constexpr int kPinned = 1, kOnDevice = 1, kReleaseThreshold = 4;
+
+struct PoolProperties {
+  int allocationType = kPinned, handleTypes = 0;
+  int locationType = kOnDevice, device = 0;
+  std::array<uint64_t, 9> unused = {};
+};
+
+/// The freed bytes that a pool keeps, so that the next run need not wait for
+/// them.
+constexpr uint64_t kPoolBytes = uint64_t{256} << 20;
 
 /// What one context has loaded of one program.
 struct Module {
@@ -29,7 +40,16 @@ public:
   const std::string &getName() override { return name; }
   std::string getArchitecture() override { return architecture; }
   bool allocate(size_t bytes, void **pointer) override;
-  bool free(void *pointer) override { return call("cuMemFree_v2", pointer); }
+  // The driver would not wait for the users of memory from a pool.
+  bool free(void *pointer) override {
+    return call("cuCtxSynchronize") && call("cuMemFree_v2", pointer);
+  }
+  bool allocateInOrder(size_t bytes, void **pointer, void *stream) override;
+  bool freeInOrder(void *pointer, void *stream) override {
+    return call("cuMemFreeAsync", pointer, stream);
+  }
+  bool startTimer(void *stream) override;
+  bool stopTimer(void *stream, double *seconds) override;
   bool copy(void *to, const void *from, size_t bytes, Direction direction,
             void *stream) override;
   bool launch(Program &program, const Launch &launch, void *stream) override;
@@ -57,6 +77,8 @@ private:
   void *library = nullptr, *primary = nullptr;
   std::map<const char *, void *> symbols;
   std::map<Program *, Modules> programs;
+  std::map<int, void *> pools;
+  std::array<void *, 2> events = {};
   std::string name, architecture;
 };
 } // namespace
@@ -113,6 +135,35 @@ bool CudaDevice::open() {
 bool CudaDevice::allocate(size_t bytes, void **pointer) {
   // The driver refuses 0 bytes, but an empty buffer needs an address too.
   return call("cuMemAlloc_v2", pointer, bytes == 0 ? size_t{1} : bytes);
+}
+
+bool CudaDevice::allocateInOrder(size_t bytes, void **pointer, void *stream) {
+  std::scoped_lock lock(mutex);
+  PoolProperties properties;
+  if (!call("cuCtxGetDevice", &properties.device))
+    return false;
+  void *&pool = pools[properties.device];
+  return (pool || (call("cuMemPoolCreate", &pool, &properties) &&
+                   call("cuMemPoolSetAttribute", pool, kReleaseThreshold,
+                        &kPoolBytes))) &&
+         call("cuMemAllocFromPoolAsync", pointer, std::max(bytes, kAlignment),
+              pool, stream);
+}
+
+bool CudaDevice::startTimer(void *stream) {
+  for (void *&event : events)
+    if (!event && !call("cuEventCreate", &event, 0U))
+      return false;
+  return call("cuEventRecord", events[0], stream);
+}
+
+bool CudaDevice::stopTimer(void *stream, double *seconds) {
+  float milliseconds = 0;
+  bool ok = call("cuEventRecord", events[1], stream) &&
+            call("cuEventSynchronize", events[1]) &&
+            call("cuEventElapsedTime", &milliseconds, events[0], events[1]);
+  *seconds = milliseconds / 1e3;
+  return ok;
 }
 
 bool CudaDevice::copy(void *to, const void *from, size_t bytes,

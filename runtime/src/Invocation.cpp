@@ -71,7 +71,7 @@ char *Invocation::allocate(int64_t bytes) {
   void *pointer = nullptr;
   if (bytes < 0)
     fail("the program asked for a buffer of negative size");
-  else if (device.allocate(bytes, &pointer)) {
+  else if (device.allocateInOrder(bytes, &pointer, stream)) {
     owned.insert(static_cast<char *>(pointer));
     mirrors.add(static_cast<char *>(pointer), std::max<int64_t>(bytes, 1));
   }
@@ -109,9 +109,9 @@ bool Invocation::writeBack() {
 }
 
 bool Invocation::freeAll(const std::set<char *> &allocations) {
-  bool ok = allocations.empty() || device.synchronize(stream);
+  bool ok = true;
   for (char *allocation : allocations)
-    ok &= device.free(allocation);
+    ok &= device.freeInOrder(allocation, stream);
   return ok;
 }
 
@@ -151,8 +151,7 @@ void heddleDeleteBuffer(void *pointer) {
   if (current->owned.erase(static_cast<char *>(pointer)) == 0)
     heddleFail("the program freed a buffer twice, or one that it did not make");
   current->mirrors.remove(static_cast<char *>(pointer));
-  orEscape(current->device.synchronize(current->stream) &&
-           current->device.free(pointer));
+  orEscape(current->device.freeInOrder(pointer, current->stream));
 }
 
 void *heddleReturnBuffer(void *pointer) {

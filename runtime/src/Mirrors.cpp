@@ -26,6 +26,7 @@ void Mirrors::add(char *begin, size_t bytes) {
 void Mirrors::remove(char *begin) {
   recent = nullptr;
   ranges.erase(begin);
+  active.erase(begin);
 }
 
 Mirrors::Range *Mirrors::find(char *pointer) {
@@ -79,6 +80,7 @@ char *Mirrors::access(char *pointer, size_t bytes, bool writes) {
       if (!transfer(*range, chunk, Direction::ToHost))
         return nullptr;
       range->present.push_back(chunk);
+      active.insert(range->begin);
     }
     state = std::max(state, writes ? State::Dirty : State::Clean);
   }
@@ -86,7 +88,8 @@ char *Mirrors::access(char *pointer, size_t bytes, bool writes) {
 }
 
 bool Mirrors::release() {
-  for (auto &[begin, range] : ranges) {
+  for (char *begin : std::exchange(active, {})) {
+    Range &range = ranges[begin];
     for (size_t chunk : range.present)
       if (std::exchange(range.chunks[chunk], State::Absent) == State::Dirty &&
           !transfer(range, chunk, Direction::ToDevice))

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <vector>
 
 namespace heddle::runtime {
@@ -50,6 +51,8 @@ private:
   Device &device;
   void *stream;
   std::map<char *, Range> ranges;
+  /// Where the ranges begin that have chunks on the host.
+  std::set<char *> active;
   Range *recent = nullptr;
 };
 

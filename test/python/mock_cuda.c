@@ -134,8 +134,9 @@ int cuStreamSynchronize(void *stream) {
   return record(needContext(), "cuStreamSynchronize stream=%p", stream);
 }
 
-int cuMemAlloc_v2(uint64_t *address, size_t size) {
-  ENTER(needContext(), "cuMemAlloc_v2 %zu", size);
+int cuCtxSynchronize(void) { return record(needContext(), "cuCtxSynchronize"); }
+
+static int allocate(uint64_t *address, size_t size) {
   if (size == 0 || allocationCount == MaxAllocations)
     return Invalid;
   allocations[allocationCount].bytes = calloc(size, 1);
@@ -144,8 +145,7 @@ int cuMemAlloc_v2(uint64_t *address, size_t size) {
   return 0;
 }
 
-int cuMemFree_v2(uint64_t address) {
-  ENTER(needContext(), "cuMemFree_v2");
+static int release(uint64_t address) {
   for (int index = 0; index < allocationCount; ++index) {
     if (address == getAddress(index) && allocations[index].bytes) {
       free(allocations[index].bytes);
@@ -154,6 +154,39 @@ int cuMemFree_v2(uint64_t address) {
     }
   }
   return Invalid;
+}
+
+int cuMemAlloc_v2(uint64_t *address, size_t size) {
+  ENTER(needContext(), "cuMemAlloc_v2 %zu", size);
+  return allocate(address, size);
+}
+
+int cuMemFree_v2(uint64_t address) {
+  ENTER(needContext(), "cuMemFree_v2");
+  return release(address);
+}
+
+/* The properties start with: pinned, no handles, on a device, which one. */
+int cuMemPoolCreate(void **pool, const int *properties) {
+  ENTER(needContext(), "cuMemPoolCreate");
+  static const int wanted[22] = {1, 0, 1, 0};
+  *pool = allocations;
+  return memcmp(properties, wanted, sizeof wanted) ? Invalid : 0;
+}
+
+int cuMemPoolSetAttribute(void *pool, int attribute, const uint64_t *value) {
+  ENTER(needContext(), "cuMemPoolSetAttribute %d %llu", attribute, (unsigned long long)*value);
+  return pool == allocations ? 0 : Invalid;
+}
+
+int cuMemAllocFromPoolAsync(uint64_t *address, size_t size, void *pool, void *stream) {
+  ENTER(needContext(), "cuMemAllocFromPoolAsync %zu stream=%p", size, stream);
+  return pool == allocations ? allocate(address, size) : Invalid;
+}
+
+int cuMemFreeAsync(uint64_t address, void *stream) {
+  ENTER(needContext(), "cuMemFreeAsync stream=%p", stream);
+  return release(address);
 }
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t size,

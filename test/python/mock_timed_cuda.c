@@ -41,6 +41,15 @@ int cuMemFree_v2(void *address) {
   return 0;
 }
 
+int cuCtxSynchronize(void) { return 0; }
+int cuMemPoolCreate(void **pool) { return cuCtxGetCurrent(pool); }
+int cuMemPoolSetAttribute(void) { return 0; }
+int cuMemFreeAsync(void *address) { return cuMemFree_v2(address); }
+
+int cuMemAllocFromPoolAsync(void **address, size_t size) {
+  return cuMemAlloc_v2(address, size);
+}
+
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t size) {
   memcpy(to, from, size);
   return 0;

@@ -134,8 +134,8 @@ def test_rank_zero(run):
 @pytest.mark.parametrize(
     ("inputs", "words"),
     [
-        ([floats(3, 5, dtype=np.float64), "5x3xf32"], ["f64", "f32"]),
-        ([floats(5, 3), "5x3xf32"], ["5x3", "3x5"]),
+        ([floats(3, 5, dtype=np.float64), "5x3xf32"], ["float64", "f32"]),
+        ([floats(5, 3), "5x3xf32"], ["[5, 3]", "3x5"]),
         ([floats(15), "5x3xf32"], ["15", "3x5"]),
         ([np.zeros((3, 5), "U1"), "5x3xf32"], ["input0.npy"]),
         (["3x5xf32"], ["2", "1"]),

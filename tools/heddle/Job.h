@@ -56,6 +56,7 @@ Status compileCommand(Job &job);
 Status runCommand(Job &job);
 Status checkCommand(Job &job);
 Status explainCommand(Job &job);
+Status benchCommand(Job &job);
 
 } // namespace heddle
 

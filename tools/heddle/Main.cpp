@@ -11,8 +11,8 @@ int main(int argc, char **argv) {
   std::optional<Options> options = parseOptions(argc, argv);
   if (!options)
     return static_cast<int>(Status::Refused);
-  constexpr std::array commands = {mapCommand, compileCommand, runCommand,
-                                   checkCommand, explainCommand};
+  constexpr std::array commands = {mapCommand,   compileCommand, runCommand,
+                                   checkCommand, explainCommand, benchCommand};
   Job job(*options);
   return static_cast<int>(commands[llvm::to_underlying(options->command)](job));
 }

@@ -13,7 +13,9 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   static cl::SubCommand run("run", "Run on a GPU or on the CPU device");
   static cl::SubCommand check("check", "Look for races and wrong results");
   static cl::SubCommand explain("explain", "Say what mapping did, and why");
-  static cl::SubCommandGroup all = {&map, &compile, &run, &check, &explain};
+  static cl::SubCommand bench("bench", "Time a program, beside a copy");
+  static cl::SubCommandGroup all = {&map,   &compile, &run,
+                                    &check, &explain, &bench};
   cl::cat ours(category);
   using Text = cl::opt<std::string>;
 
@@ -67,7 +69,10 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
                             "CUDA; for run, the CPU device if there is no GPU"),
                  clEnumValN(DeviceChoice::Cuda, "cuda", "An NVIDIA GPU"),
                  clEnumValN(DeviceChoice::Cpu, "cpu", "The CPU device")),
-      cl::sub(compile), cl::sub(run), ours);
+      cl::sub(compile), cl::sub(run), cl::sub(bench), ours);
+  static cl::opt<unsigned> runs(
+      "runs", cl::desc("The runs to take the median of (default: 21)"),
+      cl::init(21), cl::sub(bench), ours);
   static Text outputDir("output-dir",
                         cl::desc("Where to write argN.npy and resultN.npy"),
                         cl::value_desc("folder"), cl::sub(run), ours);
@@ -78,9 +83,9 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   static cl::opt<double> timeout(
       "timeout", cl::desc("End a run on the CPU after this long"),
       cl::value_desc("seconds"), cl::sub(run), cl::sub(check), cl::sub(explain),
-      ours);
+      cl::sub(bench), ours);
   static cl::opt<bool> json("json", cl::desc("Print JSON"), cl::sub(check),
-                            cl::sub(explain), ours);
+                            cl::sub(bench), cl::sub(explain), ours);
   static Text reference("reference",
                         cl::desc("The original of an already mapped FILE"),
                         cl::value_desc("file"), cl::sub(check), ours);
@@ -108,8 +113,8 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
         return bool(*command);
       });
   if (chosen == all.getSubCommands().end()) {
-    llvm::errs() << "error: give a command: map, compile, run, check or "
-                    "explain; see heddle --help\n";
+    llvm::errs() << "error: give a command: map, compile, run, check, explain "
+                    "or bench; see heddle --help\n";
     return std::nullopt;
   }
 
@@ -128,6 +133,11 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   options.emit = emit;
   options.device = device;
   options.seed = seed;
+  options.runs = runs;
+  if (runs == 0) {
+    llvm::errs() << "error: --runs must be at least 1\n";
+    return std::nullopt;
+  }
   options.specialize = !general;
   options.fuseMultiplyAdd = !noFma;
   options.stopsAfterSchedule = stopAfter == Stage::Schedule;

@@ -8,7 +8,7 @@
 
 namespace heddle {
 
-enum class Command : uint8_t { Map, Compile, Run, Check, Explain };
+enum class Command : uint8_t { Map, Compile, Run, Check, Explain, Bench };
 enum class Emit : uint8_t { Ptx, Cubin, Llvm, Object };
 enum class DeviceChoice : uint8_t { Auto, Cuda, Cpu };
 
@@ -21,6 +21,7 @@ struct Options {
   Emit emit = Emit::Ptx;
   DeviceChoice device = DeviceChoice::Auto;
   uint64_t seed = 0;
+  unsigned runs = 1;
   std::optional<double> rtol, atol, timeout;
   bool specialize = true, fuseMultiplyAdd = true;
   bool stopsAfterSchedule = false, inOrder = false, json = false,

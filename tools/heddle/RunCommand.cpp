@@ -1,53 +1,14 @@
+#include "DeviceChoice.h"
 #include "Guards.h"
-#include "Job.h"
 #include "heddle/Execution/Executable.h"
 #include "heddle/Execution/Reference.h"
 #include "heddle/Mapping/Report.h"
-#include "heddle/runtime.h"
+
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace heddle;
-
-/// The newest target whose code runs on `architecture`, or null.
-static const Target *findTargetFor(StringRef architecture) {
-  auto getNumber = [](StringRef name) {
-    unsigned number = 0;
-    return name.consume_front("sm_") && !name.getAsInteger(10, number) ? number
-                                                                       : 0;
-  };
-  const Target *best = nullptr;
-  for (const Target &target : getTargets())
-    if (target.vendor == Vendor::Nvidia &&
-        getNumber(target.name) <= getNumber(architecture))
-      best = &target;
-  return best;
-}
-
-/// Whether to run on the GPU; that becomes the default target.
-static FailureOr<bool> chooseGpu(Job &job) {
-  const Options &options = job.options;
-  if (options.device == DeviceChoice::Cuda && options.inOrder)
-    return report("--in-order runs on the CPU; drop --device cuda");
-  const Target *named = findTarget(options.target);
-  if (options.device == DeviceChoice::Cpu || options.inOrder ||
-      (options.device == DeviceChoice::Auto && named &&
-       named->vendor != Vendor::Nvidia))
-    return false;
-  runtime::Device &gpu = runtime::getCudaDevice();
-  if (!gpu.open()) {
-    if (options.device == DeviceChoice::Auto)
-      return false;
-    return report(Twine("cannot use a CUDA device: ") + heddleGetLastError() +
-                  "; use --device cpu to run without a GPU");
-  }
-  job.target = findTargetFor(gpu.getArchitecture());
-  if (!job.target)
-    return report(gpu.getName() + " is " + gpu.getArchitecture() +
-                  ", which is older than any target; use --device cpu");
-  return true;
-}
 
 static void summarize(StringRef name, const Array &array) {
   llvm::outs() << name << ": " << formatType(array.element, array.shape);
@@ -129,9 +90,7 @@ static LogicalResult run(Job &job) {
   std::unique_ptr<runtime::Device> cpu =
       runtime::makeCpuDevice({nullptr, false, /*parallel=*/!options.inOrder});
   runtime::Device &device = *onGpu ? runtime::getCudaDevice() : *cpu;
-  llvm::outs() << "device: "
-               << (*onGpu ? "cuda (" + device.getName() + ", " : "cpu (as ")
-               << job.target->name << ")\n";
+  llvm::outs() << "device: " << describeDevice(job, *onGpu) << "\n";
   llvm::outs().flush();
   llvm::Expected<Outputs> outputs = [&] {
     RunGuard guard(options.timeout);

@@ -82,6 +82,10 @@ struct Access {
   mlir::LogicalResult convertToBytes(mlir::MemRefType type, int64_t base = 0);
 };
 
+/// Whether `type` is of a buffer in workgroup or private memory, of which each
+/// block or thread has its own.
+bool isKernelMemory(mlir::Type type);
+
 /// The bytes that one element of `type` takes in a buffer.
 int64_t getElementBytes(mlir::Type type);
 

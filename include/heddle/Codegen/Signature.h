@@ -16,6 +16,8 @@ struct Parameter {
   /// Null for a scalar.
   mlir::MemRefType buffer;
   unsigned slot = 0;
+  /// What the program may do to an argument's elements.
+  bool isRead = false, isWritten = false;
 
   unsigned getSizeSlot(unsigned dim) const { return slot + 1 + dim; }
   unsigned getStrideSlot(unsigned dim) const {

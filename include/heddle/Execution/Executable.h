@@ -33,6 +33,9 @@ public:
   llvm::Expected<Outputs> run(runtime::Device &device,
                               llvm::ArrayRef<Array> inputs) const;
 
+  runtime::Program &getProgram() const { return *program; }
+  const Signature &getSignature() const { return signature; }
+
 private:
   std::shared_ptr<llvm::orc::LLJIT> jit;
   runtime::Program *program = nullptr;

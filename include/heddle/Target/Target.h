@@ -48,6 +48,10 @@ llvm::ArrayRef<Target> getTargets();
 /// The target called `name`, or null.
 const Target *findTarget(llvm::StringRef name);
 
+/// The newest target whose code runs on `architecture`, such as "sm_87", or
+/// null.
+const Target *findNewestTarget(llvm::StringRef architecture);
+
 const Target &getDefaultTarget();
 
 /// The error for a name that `findTarget` does not know.

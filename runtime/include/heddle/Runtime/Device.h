@@ -4,6 +4,7 @@
 #include "heddle/Runtime/Abi.h"
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -37,11 +38,27 @@ public:
   virtual std::string getArchitecture() { return ""; }
   virtual bool allocate(size_t bytes, void **pointer) = 0;
   virtual bool free(void *pointer) = 0;
+  /// For a program's own buffers; neither waits for the device if it can help
+  /// it.
+  virtual bool allocateInOrder(size_t bytes, void **pointer,
+                               void * /*stream*/) {
+    return allocate(bytes, pointer);
+  }
+  virtual bool freeInOrder(void *pointer, void *stream) {
+    return synchronize(stream) && free(pointer);
+  }
   /// A copy from or to the host is complete when this returns.
   virtual bool copy(void *to, const void *from, size_t bytes,
                     Direction direction, void *stream) = 0;
   virtual bool launch(Program &program, const Launch &launch, void *stream) = 0;
   virtual bool synchronize(void *stream) = 0;
+  /// Time the work between them, for one thread at a time. Stopping waits for
+  /// it.
+  virtual bool startTimer(void *stream);
+  virtual bool stopTimer(void *stream, double *seconds);
+
+private:
+  std::chrono::steady_clock::time_point started;
 };
 
 /// Sees all that orders the threads of the CPU device. Threads are named by

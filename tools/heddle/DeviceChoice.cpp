@@ -1,0 +1,36 @@
+#include "DeviceChoice.h"
+
+#include "heddle/Runtime/Device.h"
+#include "heddle/runtime.h"
+
+using namespace mlir;
+using namespace heddle;
+
+FailureOr<bool> heddle::chooseGpu(Job &job) {
+  const Options &options = job.options;
+  if (options.device == DeviceChoice::Cuda && options.inOrder)
+    return report("--in-order runs on the CPU; drop --device cuda");
+  const Target *named = findTarget(options.target);
+  if (options.device == DeviceChoice::Cpu || options.inOrder ||
+      (options.device == DeviceChoice::Auto && named &&
+       named->vendor != Vendor::Nvidia))
+    return false;
+  runtime::Device &gpu = runtime::getCudaDevice();
+  if (!gpu.open()) {
+    if (options.device == DeviceChoice::Auto)
+      return false;
+    return report(Twine("cannot use a CUDA device: ") + heddleGetLastError() +
+                  "; use --device cpu to run without a GPU");
+  }
+  job.target = findNewestTarget(gpu.getArchitecture());
+  if (!job.target)
+    return report(gpu.getName() + " is " + gpu.getArchitecture() +
+                  ", which is older than any target; use --device cpu");
+  return true;
+}
+
+std::string heddle::describeDevice(const Job &job, bool onGpu) {
+  return (onGpu ? "cuda (" + runtime::getCudaDevice().getName() + ", "
+                : "cpu (as ") +
+         job.target->name.str() + ")";
+}
