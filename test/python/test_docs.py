@@ -1,0 +1,116 @@
+"""Runs the examples in README.md and docs/, and follows their links.
+
+Each page gets an empty folder with a copy of examples/, and its blocks are taken in order:
+
+- A block whose first line is `// file: NAME` is written to that file.
+- In a `console` block, bash runs each `$ ` line, which must print the lines below it; `...` stands
+  for any text. It must exit with 0, unless `$ echo $?` comes next and shows another status.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from scripts import reference, tools
+
+PAGES = [tools.ROOT / "README.md", *sorted((tools.ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMAND = re.compile(
+    r"^\$ (?P<command>(?:.*\\\n)*.*)\n"
+    r"(?P<output>(?:(?!\$ ).*\n)*)"
+    r"(?:\$ echo \$\?\n(?P<status>\d+)\n)?",
+    re.MULTILINE,
+)
+
+
+def name_page(page):
+    return page.name
+
+
+def is_shown(output, shown):
+    pieces = re.split(r"(?m)^ *\.\.\.\n|\.\.\.", shown)
+    return re.fullmatch(".*".join(map(re.escape, pieces)), output, re.DOTALL) is not None
+
+
+def run_session(session, folder, env):
+    assert session.startswith("$ ")
+    for step in COMMAND.finditer(session):
+        result = subprocess.run(
+            ["bash", "-o", "pipefail", "-c", step["command"]],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=600,
+        )
+        seen = f"$ {step['command']}\n{result.stdout}"
+        assert is_shown(result.stdout, step["output"]), seen
+        assert result.returncode == int(step["status"] or 0), seen
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```console" in page.read_text()], ids=name_page
+)
+def test_commands_print_what_the_page_shows(page, tmp_path, without_driver):
+    folder = tmp_path / "checkout"
+    shutil.copytree(tools.ROOT / "examples", folder / "examples")
+    (folder / "build").symlink_to(tools.BUILD_DIR)
+    (folder / "runtime").symlink_to(tools.ROOT / "runtime")
+    path = [tools.HEDDLE.parent, tools.LLVM_BIN, Path(sys.executable).parent]
+    env = {**os.environ, **without_driver}
+    env["PATH"] = os.pathsep.join([*map(str, path), env["PATH"]])
+    for language, text in BLOCK.findall(page.read_text()):
+        if file := re.match(r"// file: (\S+)\n", text):
+            (folder / file[1]).write_text(text)
+        elif language == "console":
+            run_session(text, folder, env)
+
+
+def read_prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def list_links(page):
+    return re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", read_prose(page))
+
+
+def list_anchors(page):
+    headings = re.findall(r"^#+ (.*)", read_prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_relative_links_resolve():
+    for page in PAGES:
+        for path, anchor in list_links(page):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in list_anchors(target), f"{page.name}: {path}#{anchor}"
+
+
+def test_readme_links_to_every_page():
+    linked = {tools.ROOT / path for path, _ in list_links(PAGES[0])}
+    assert set(PAGES[1:]) <= linked
+
+
+def test_reference_is_up_to_date():
+    assert reference.PAGE.read_text() == reference.generate(), "run python -m scripts.reference"
+
+
+@pytest.mark.parametrize("command", ["map", "compile", "run", "check", "explain", "bench"])
+def test_command_page_names_every_flag(command):
+    flags = set(re.findall(r"^  (--?[a-z][a-z-]*)", tools.heddle(command, "--help").stdout, re.M))
+    page = (tools.ROOT / "docs" / "command.md").read_text()
+    assert "--input" in flags
+    assert flags - {"--help-list"} <= set(re.findall(r"`(--?[a-z][a-z-]*)", page))
+
+
+def test_demo_verifies_and_checks_its_kernel():
+    output = tools.run(sys.executable, "-m", "scripts.demo", env={"PYTHONPATH": str(tools.ROOT)})
+    assert re.search(r"^launch: .*^Verified: .*^ok: no findings", output.stdout, re.M | re.S)
