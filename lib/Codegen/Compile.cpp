@@ -1,6 +1,7 @@
 #include "Stages.h"
 #include "heddle/Mapping/Inlining.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/InitAllDialects.h"
@@ -12,6 +13,7 @@
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Linker/Linker.h"
 
@@ -26,6 +28,7 @@ void heddle::registerEverything(DialectRegistry &registry) {
   registerGPUDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
+  registerROCDLDialectTranslation(registry);
 }
 
 LogicalResult heddle::runPasses(Operation *op, StringRef pipeline) {
@@ -43,7 +46,8 @@ std::unique_ptr<llvm::Module> heddle::translate(Operation *module,
   module->walk([&](Operation *op) {
     // A cast is left only because of some other op, which is the one to name.
     if (op != module &&
-        !isa<LLVM::LLVMDialect, NVVM::NVVMDialect>(op->getDialect()) &&
+        !isa<LLVM::LLVMDialect, NVVM::NVVMDialect, ROCDL::ROCDLDialect>(
+            op->getDialect()) &&
         (!unknown || isa<UnrealizedConversionCastOp>(unknown)))
       unknown = op;
   });
@@ -75,10 +79,6 @@ FailureOr<CompiledProgram> heddle::compile(ModuleOp module, StringRef name,
                     memref::MemRefDialect, scf::SCFDialect>();
   auto entry = module.lookupSymbol<func::FuncOp>(name);
   Location loc = entry.getLoc();
-  if (!options.forCpu && options.target->vendor != Vendor::Nvidia)
-    return emitError(loc) << "code for " << options.target->name
-                          << " can be mapped, checked and run on the CPU "
-                             "device, but not compiled for the GPU";
   CompiledProgram program;
   program.context = std::make_unique<llvm::LLVMContext>();
   std::optional<Signature> signature = Signature::get(entry);

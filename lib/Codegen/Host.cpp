@@ -202,7 +202,7 @@ static void addProgram(CompiledProgram &program,
           {builder.getInt64(options.forCpu ? HeddleDeviceCpu
                                            : HeddleDeviceCuda),
            builder.getInt64(options.target->warpSize),
-           options.forCpu ? null : addText(program.ptx),
+           options.forCpu ? null : addText(program.assembly),
            addVariable(ConstantStruct::getAnon(module.getContext(), kernels),
                        GlobalValue::InternalLinkage, "heddle_kernels"),
            module.getFunction(kBodySymbol), null}),

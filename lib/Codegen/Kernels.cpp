@@ -52,8 +52,22 @@ static LogicalResult lowerModule(gpu::GPUModuleOp module,
   lowerShuffles(module);
   if (options.forCpu && failed(lowerForCpu(module, program.syncSites)))
     return failure();
-  return runPasses(module, "convert-gpu-to-nvvm,convert-math-to-llvm,"
-                           "reconcile-unrealized-casts");
+  std::string lowering = "convert-gpu-to-nvvm";
+  if (!options.forCpu && options.target->vendor == Vendor::Amd) {
+    Operation *foreign = nullptr;
+    module.walk([&](Operation *op) {
+      if (op->getName().getDialectNamespace().starts_with("nv"))
+        foreign = op;
+    });
+    if (foreign)
+      return emitError(foreign->getLoc())
+             << "'" << foreign->getName() << "' does not exist on "
+             << options.target->name << "; use ops of the gpu dialect";
+    lowering = "convert-gpu-to-rocdl{runtime=HIP chipset=" +
+               options.target->name.str() + "}";
+  }
+  return runPasses(
+      module, lowering + ",convert-math-to-llvm,reconcile-unrealized-casts");
 }
 
 /// The intrinsic that does exactly what the libdevice function `name` does.

@@ -1,15 +1,10 @@
 #include "Stages.h"
 #include "heddle/Codegen/Object.h"
 #include "mlir/Target/LLVM/NVVM/Utils.h"
-#include "llvm/IRReader/IRReader.h"
-#include "llvm/Linker/Linker.h"
 #include "llvm/Support/FileUtilities.h"
-
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
-#include "llvm/Support/SourceMgr.h"
-#include "llvm/Transforms/IPO/Internalize.h"
-#include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace heddle;
 using llvm::StringRef;
@@ -28,74 +23,20 @@ static std::string findInToolkit(StringRef file) {
   return std::string(path);
 }
 
-static mlir::LogicalResult linkLibdevice(llvm::Module &module,
-                                         mlir::Location loc) {
-  auto user = llvm::find_if(module, [](const llvm::Function &function) {
+mlir::LogicalResult heddle::linkForNvidia(llvm::Module &kernels,
+                                          mlir::Location loc) {
+  auto user = llvm::find_if(kernels, [](const llvm::Function &function) {
     return function.getName().starts_with("__nv_");
   });
-  if (user == module.end())
+  if (user == kernels.end())
     return mlir::success();
+  std::string name = user->getName().str();
   std::string path = findInToolkit("nvvm/libdevice/libdevice.10.bc");
-  llvm::SMDiagnostic error;
-  std::unique_ptr<llvm::Module> library =
-      llvm::getLazyIRFileModule(path, error, module.getContext());
-  if (!library)
-    return mlir::emitError(loc)
-           << "a kernel needs " << user->getName()
-           << " from libdevice, which is not at " << path << kToolkitRemedy;
-  library->setTargetTriple(module.getTargetTriple());
-  library->setDataLayout(module.getDataLayout());
-  return mlir::failure(llvm::Linker::linkModules(
-      module, std::move(library), llvm::Linker::LinkOnlyNeeded,
-      [](llvm::Module &linked, const llvm::StringSet<> &added) {
-        llvm::internalizeModule(linked, [&](const llvm::GlobalValue &value) {
-          return !added.contains(value.getName());
-        });
-      }));
-}
-
-/// Refuses what the driver would refuse only when it loads the code.
-static mlir::LogicalResult checkLoadable(const CompiledProgram &program,
-                                         const Target &target,
-                                         mlir::Location loc) {
-  for (const llvm::Function &function : *program.device)
-    if (function.isDeclaration() && !function.isIntrinsic() &&
-        !function.use_empty() &&
-        !llvm::is_contained({"malloc", "free", "vprintf", "__assertfail"},
-                            function.getName()))
-      return mlir::emitError(loc)
-             << "a kernel calls '" << function.getName()
-             << "', which has no body; define it in the module";
-  for (const KernelInfo &kernel : program.kernels)
-    if (kernel.staticWorkgroupBytes > target.maxStaticWorkgroupBytes)
-      return mlir::emitError(kernel.loc)
-             << "this kernel has " << kernel.staticWorkgroupBytes
-             << " bytes of static workgroup memory, and " << target.name
-             << " allows " << target.maxStaticWorkgroupBytes
-             << "; use gpu.dynamic_shared_memory";
-  return mlir::success();
-}
-
-mlir::LogicalResult heddle::finishForGpu(std::unique_ptr<llvm::Module> kernels,
-                                         const Target &target,
-                                         mlir::Location loc,
-                                         CompiledProgram &program) {
-  std::unique_ptr<llvm::TargetMachine> machine =
-      makeMachine("nvptx64-nvidia-cuda", target.name, target.features);
-  if (!machine)
-    return mlir::emitError(loc) << "this LLVM was built without NVPTX";
-  kernels->setTargetTriple(machine->getTargetTriple());
-  kernels->setDataLayout(machine->createDataLayout());
-  if (failed(linkLibdevice(*kernels, loc)))
-    return mlir::failure();
-  optimize(*kernels, *machine, 3);
-  program.device = std::move(kernels);
-  if (failed(checkLoadable(program, target, loc)))
-    return mlir::failure();
-  // The back end rewrites the module that it is given.
-  program.ptx = emitCode(*llvm::CloneModule(*program.device), *machine,
-                         llvm::CodeGenFileType::AssemblyFile);
-  return mlir::success();
+  if (linkLibrary(kernels, path))
+    return mlir::success();
+  return mlir::emitError(loc)
+         << "a kernel needs " << name << " from libdevice, which is not at "
+         << path << kToolkitRemedy;
 }
 
 llvm::Expected<Cubin> heddle::assemble(StringRef ptx, const Target &target) {

@@ -188,12 +188,16 @@ Expected<std::string> heddle::emitObject(CompiledProgram &program,
       !all_of(symbol, [](char c) { return isAlnum(c) || c == '_'; }))
     return createStringError("'" + symbol +
                              "' is no C name; choose one with --symbol");
+  addCFunction(*program.host, program.signature, symbol);
+  return emitProgram(program);
+}
+
+Expected<std::string> heddle::emitProgram(CompiledProgram &program) {
   // The object may be linked on any machine of this kind.
   std::unique_ptr<TargetMachine> machine =
       makeMachine(sys::getProcessTriple(), "", "");
   if (!machine)
     return createStringError("this LLVM cannot compile for the host");
-  addCFunction(*program.host, program.signature, symbol);
   optimize(*program.host, *machine, 2);
   return emitCode(*program.host, *machine, CodeGenFileType::ObjectFile);
 }

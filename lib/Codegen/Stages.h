@@ -63,8 +63,8 @@ void lowerShuffles(mlir::gpu::GPUModuleOp module);
 mlir::LogicalResult lowerForCpu(mlir::gpu::GPUModuleOp module,
                                 std::vector<mlir::Location> &syncSites);
 
-/// Lowers all `gpu.module`s, and erases them. The result is LLVM IR for NVPTX,
-/// whichever device it is for.
+/// Lowers all `gpu.module`s, and erases them. For the CPU device too, the
+/// result is LLVM IR for NVPTX.
 std::unique_ptr<llvm::Module> translateKernels(mlir::ModuleOp module,
                                                const CompileOptions &options,
                                                CompiledProgram &program);
@@ -81,7 +81,16 @@ SharedLayout layOutShared(llvm::Function &kernel);
 std::unique_ptr<llvm::Module> translate(mlir::Operation *module,
                                         llvm::LLVMContext &context);
 
-/// Sets the program's `device` and `ptx`.
+/// Supply what kernels call of each vendor's libraries.
+mlir::LogicalResult linkForNvidia(llvm::Module &kernels, mlir::Location loc);
+mlir::LogicalResult linkForAmd(llvm::Module &kernels, const Target &target,
+                               mlir::Location loc);
+
+/// Links what `kernels` needs of the bitcode library at `path`. Returns false
+/// if there is none.
+bool linkLibrary(llvm::Module &kernels, llvm::StringRef path);
+
+/// Sets the program's `device` and `assembly`.
 mlir::LogicalResult finishForGpu(std::unique_ptr<llvm::Module> kernels,
                                  const Target &target, mlir::Location loc,
                                  CompiledProgram &program);

@@ -6,24 +6,6 @@
 using namespace llvm;
 using namespace heddle;
 
-static SmallVector<Executable::Symbol> getRuntimeSymbols() {
-#define SYMBOL(name)                                                           \
-  {                                                                            \
-    #name, reinterpret_cast<void *>(&(name))                                   \
-  }
-  return {SYMBOL(heddleFail),         SYMBOL(heddleInterrupted),
-          SYMBOL(heddleInterrupt),    SYMBOL(heddleBindArgument),
-          SYMBOL(heddleNewBuffer),    SYMBOL(heddleDeleteBuffer),
-          SYMBOL(heddleReturnBuffer), SYMBOL(heddleMapGlobal),
-          SYMBOL(heddleHostAccess),   SYMBOL(heddleCopyBuffer),
-          SYMBOL(heddleLaunch),       SYMBOL(heddleCpuRead),
-          SYMBOL(heddleCpuWorkgroup), SYMBOL(heddleCpuFrame),
-          SYMBOL(heddleCpuAllocate),  SYMBOL(heddleCpuFree),
-          SYMBOL(heddleCpuWait),      SYMBOL(heddleCpuOffer),
-          SYMBOL(heddleCpuReceive)};
-#undef SYMBOL
-}
-
 Expected<Executable> Executable::load(CompiledProgram &compiled, bool quickly,
                                       ArrayRef<Symbol> symbols) {
   initializeBackends();
@@ -53,11 +35,11 @@ Expected<Executable> Executable::load(CompiledProgram &compiled, bool quickly,
   engine.getExecutionSession().setErrorReporter(
       [reason](Error error) { *reason = toString(std::move(error)); });
   orc::SymbolMap known;
-  for (const SmallVector<Symbol> &list :
-       {getRuntimeSymbols(), SmallVector<Symbol>(symbols)})
-    for (auto [name, address] : list)
-      known[engine.mangleAndIntern(name)] = {
-          orc::ExecutorAddr::fromPtr(address), JITSymbolFlags::Exported};
+  SmallVector<Symbol> all(symbols);
+  append_range(all, runtime::getSymbols());
+  for (auto [name, address] : all)
+    known[engine.mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address),
+                                           JITSymbolFlags::Exported};
   compiled.device.reset();
   if (Error error = joinErrors(
           engine.getMainJITDylib().define(orc::absoluteSymbols(known)),

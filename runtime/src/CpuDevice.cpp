@@ -41,6 +41,10 @@ private:
 };
 } // namespace
 
+static CpuProgress progress;
+
+const CpuProgress &heddle::runtime::getCpuProgress() { return progress; }
+
 bool CpuDevice::launch(Program &program, const Launch &launch, void *) {
   int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
   int64_t workers = 1;
@@ -58,6 +62,8 @@ bool CpuDevice::launch(Program &program, const Launch &launch, void *) {
       for (int64_t n = first; n < std::min(first + batch, blocks); ++n) {
         if (failed)
           return;
+        if (n == first)
+          progress.started = first + 1;
         if (!block.run(options.reversed ? blocks - 1 - n : n) &&
             !failed.exchange(true))
           error = heddleGetLastError();
@@ -66,12 +72,14 @@ bool CpuDevice::launch(Program &program, const Launch &launch, void *) {
 
   if (options.observer)
     options.observer->beginLaunch(launch);
+  progress.blocks = blocks;
   std::vector<std::thread> helpers;
   for (int64_t helper = 1; helper < workers; ++helper)
     helpers.emplace_back(work);
   work();
   for (std::thread &helper : helpers)
     helper.join();
+  progress.blocks = 0;
   if (options.observer)
     options.observer->endLaunch();
   return !failed || fail(error);

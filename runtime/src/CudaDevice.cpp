@@ -39,6 +39,9 @@ public:
   bool open() override;
   const std::string &getName() override { return name; }
   std::string getArchitecture() override { return architecture; }
+  bool getOrdinal(int *ordinal) override {
+    return call("cuCtxGetDevice", ordinal);
+  }
   bool allocate(size_t bytes, void **pointer) override;
   // The driver would not wait for the users of memory from a pool.
   bool free(void *pointer) override {

@@ -13,8 +13,7 @@ static LogicalResult bench(Job &job) {
     return failure();
   CompileOptions settings = job.getCompileOptions();
   settings.forCpu = !*onGpu;
-  std::optional<CompiledProgram> program =
-      compile(*job.program, job.entry, settings);
+  std::optional<CompiledProgram> program = job.compile(settings);
   std::optional<std::vector<Array>> inputs;
   if (!program || !(inputs = job.getArrays()))
     return failure();

@@ -12,13 +12,16 @@ static Status toStatus(LogicalResult result) {
 Status heddle::mapCommand(Job &job) {
   if (failed(job.load(/*needsInputs=*/false)) || failed(job.map()))
     return Status::Refused;
-  return toStatus(writeFile(job.options.output, [&](raw_ostream &out) {
+  auto print = [&](raw_ostream &out) {
     job.program->print(out, OpPrintingFlags().assumeVerified());
-  }));
+  };
+  return toStatus(report(writeFiles(OutputFile{job.options.output, print})));
 }
 
-static LogicalResult writeText(StringRef path, StringRef text) {
-  return writeFile(path, [&](raw_ostream &out) { out << text; });
+/// `contents` must outlive the result.
+template <typename T>
+static OutputFile makeFile(StringRef path, const T &contents) {
+  return {path.str(), [&](raw_ostream &out) { out << contents; }};
 }
 
 static LogicalResult writeObject(const Job &job, CompiledProgram &program,
@@ -34,39 +37,50 @@ static LogicalResult writeObject(const Job &job, CompiledProgram &program,
   llvm::Expected<std::string> object = emitObject(program, symbol);
   if (!object)
     return report(object.takeError());
-  return success(succeeded(writeText(options.output, *object)) &&
-                 succeeded(writeText(
-                     header, emitHeader(program.signature, symbol, forCpu))));
+  std::string declaration = emitHeader(program.signature, symbol, forCpu);
+  return report(writeFiles(
+      {makeFile(options.output, *object), makeFile(header, declaration)}));
+}
+
+static LogicalResult checkEmit(Emit emit, const CompileOptions &settings) {
+  if (emit == Emit::Llvm)
+    return success();
+  if (settings.forCpu)
+    return emit == Emit::Object
+               ? success()
+               : report("the CPU device has no PTX; use --emit object or "
+                        "--emit llvm");
+  if (settings.target->vendor == Vendor::Amd && emit != Emit::Isa)
+    return report("code for " + settings.target->name +
+                  " is emitted as assembly; use --emit isa or --emit llvm");
+  return success();
 }
 
 static LogicalResult compileAndWrite(Job &job) {
   const Options &options = job.options;
+  if (failed(job.load(/*needsInputs=*/false)))
+    return failure();
   CompileOptions settings = job.getCompileOptions();
   settings.forCpu = options.device == DeviceChoice::Cpu;
-  if (settings.forCpu &&
-      (options.emit == Emit::Ptx || options.emit == Emit::Cubin))
-    return report(
-        "the CPU device has no PTX; use --emit object or --emit llvm");
-  if (failed(job.load(/*needsInputs=*/false)) || failed(job.map()))
+  if (failed(checkEmit(options.emit, settings)) || failed(job.map()))
     return failure();
-  settings.target = job.target;
-  std::optional<CompiledProgram> program =
-      compile(*job.program, job.entry, settings);
+  std::optional<CompiledProgram> program = job.compile(settings);
   if (!program)
     return failure();
+  auto write = [&](const auto &contents) {
+    return report(writeFiles(makeFile(options.output, contents)));
+  };
   switch (options.emit) {
+  case Emit::Isa:
   case Emit::Ptx:
-    return writeText(options.output, program->ptx);
+    return write(program->assembly);
   case Emit::Llvm:
-    return writeFile(options.output, [&](raw_ostream &out) {
-      out << *(settings.forCpu ? program->host : program->device);
-    });
+    return write(*(settings.forCpu ? program->host : program->device));
   case Emit::Object:
     return writeObject(job, *program, settings.forCpu);
   case Emit::Cubin:
-    llvm::Expected<Cubin> cubin = assemble(program->ptx, *job.target);
-    return cubin ? writeText(options.output, cubin->bytes)
-                 : report(cubin.takeError());
+    llvm::Expected<Cubin> cubin = assemble(program->assembly, *job.target);
+    return cubin ? write(cubin->bytes) : report(cubin.takeError());
   }
   llvm_unreachable("all outputs are handled");
 }

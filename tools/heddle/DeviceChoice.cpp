@@ -11,9 +11,11 @@ FailureOr<bool> heddle::chooseGpu(Job &job) {
   if (options.device == DeviceChoice::Cuda && options.inOrder)
     return report("--in-order runs on the CPU; drop --device cuda");
   const Target *named = findTarget(options.target);
-  if (options.device == DeviceChoice::Cpu || options.inOrder ||
-      (options.device == DeviceChoice::Auto && named &&
-       named->vendor != Vendor::Nvidia))
+  bool isForeign = named && named->vendor != Vendor::Nvidia;
+  if (isForeign && options.device == DeviceChoice::Cuda)
+    return report("code for " + named->name +
+                  " cannot run on a CUDA device; use --device cpu");
+  if (options.device == DeviceChoice::Cpu || options.inOrder || isForeign)
     return false;
   runtime::Device &gpu = runtime::getCudaDevice();
   if (!gpu.open()) {

@@ -67,7 +67,20 @@ static void addRegisters(const Job &job, Explanation &explanation) {
       copy->getContext(), [&](Diagnostic &error) { reason = error.str(); });
   if (std::optional<CompiledProgram> program =
           compile(*copy, job.entry, job.getCompileOptions())) {
-    llvm::Expected<Cubin> cubin = assemble(program->ptx, *job.target);
+    if (job.target->vendor == Vendor::Amd) {
+      auto match = makeMatcher(explanation);
+      for (const KernelInfo &info : program->kernels) {
+        StringRef text = StringRef(program->assembly)
+                             .split(".set " + info.name + ".num_vgpr, ")
+                             .second;
+        int64_t registers = 0;
+        KernelExplanation *kernel = match(info.loc);
+        if (kernel && !text.consumeInteger(10, registers))
+          kernel->registers = registers;
+      }
+      return;
+    }
+    llvm::Expected<Cubin> cubin = assemble(program->assembly, *job.target);
     if (cubin) {
       auto match = makeMatcher(explanation);
       for (const KernelInfo &info : program->kernels) {
@@ -133,9 +146,10 @@ Status heddle::explainCommand(Job &job) {
     return Status::Refused;
 
   if (!options.html.empty() &&
-      failed(writeFile(options.html, [&](raw_ostream &out) {
-        printHtml(explanation, *job.sources.getMemoryBuffer(1), out);
-      })))
+      failed(report(writeFiles(OutputFile{
+          options.html, [&](raw_ostream &out) {
+            printHtml(explanation, *job.sources.getMemoryBuffer(1), out);
+          }}))))
     return Status::Refused;
   if (options.json)
     llvm::outs() << llvm::formatv("{0:2}\n",

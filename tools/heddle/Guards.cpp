@@ -3,53 +3,70 @@
 #include "Job.h"
 #include "heddle/Runtime/Abi.h"
 #include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/Signals.h"
 
 #include <csignal>
 #include <unistd.h>
 
 using namespace heddle;
 
-static constexpr std::array kFaults = {SIGSEGV, SIGBUS,  SIGFPE,
-                                       SIGILL,  SIGTRAP, SIGABRT};
+static constexpr const char *kProgramFault =
+    "error: the program faulted, most likely by an access out of bounds or "
+    "endless recursion; `heddle check` finds such accesses\n";
+
+static std::atomic<const char *> faultMessage =
+    "error: internal fault: this is a bug in Heddle or in MLIR, unless types "
+    "or expressions are nested far more than 200 deep; set HEDDLE_BACKTRACE=1 "
+    "to see where\n";
 
 /// Does only what is safe in a signal handler.
-[[noreturn]] static void refuse(llvm::StringRef message) {
-  [[maybe_unused]] ssize_t written =
-      write(STDERR_FILENO, message.data(), message.size());
+[[noreturn]] static void refuse(std::initializer_list<llvm::StringRef> parts) {
+  for (llvm::StringRef part : parts) {
+    [[maybe_unused]] ssize_t written =
+        write(STDERR_FILENO, part.data(), part.size());
+  }
+  // Removes the outputs that are half written.
+  llvm::sys::RunInterruptHandlers();
   _exit(static_cast<int>(Status::Refused));
 }
 
 static void onFault(int signal) {
-  refuse(signal == SIGFPE
-             ? "error: the program divided an integer by zero\n"
-             : "error: the program faulted, most likely by an access out of "
-               "bounds or endless recursion; `heddle check` finds such "
-               "accesses\n");
+  refuse({signal == SIGFPE && faultMessage == kProgramFault
+              ? "error: the program divided an integer by zero\n"
+              : faultMessage.load()});
 }
 
-RunGuard::RunGuard(std::optional<double> seconds) {
+void heddle::installHandlers() {
+  llvm::install_bad_alloc_error_handler(
+      [](void *, const char *, bool) { refuse({"error: out of memory\n"}); });
+  llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
+    refuse({"error: ", reason, "\n"});
+  });
+  std::set_terminate([] { refuse({"error: out of memory or threads\n"}); });
+  // The write then fails like one to a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (std::getenv("HEDDLE_BACKTRACE"))
+    return;
   struct sigaction action = {};
   action.sa_handler = onFault;
   // LLVM has set up a stack on which an overflow can be handled.
   action.sa_flags = SA_ONSTACK;
-  for (int fault : kFaults)
+  for (int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT})
     sigaction(fault, &action, nullptr);
+}
+
+FaultGuard::FaultGuard(const char *message)
+    : outer(faultMessage.exchange(message)) {}
+
+FaultGuard::~FaultGuard() { faultMessage = outer; }
+
+RunGuard::RunGuard(std::optional<double> seconds) : faults(kProgramFault) {
   if (seconds)
     watchdog =
-        std::async(std::launch::async, [this, limit = std::min(*seconds, 1e9)] {
-          if (finished.get_future().wait_for(std::chrono::duration<double>(
-                  limit)) == std::future_status::timeout)
+        std::async(std::launch::async, [done = finished.get_future(),
+                                        limit = std::min(*seconds, 1e9)] {
+          if (done.wait_for(std::chrono::duration<double>(limit)) ==
+              std::future_status::timeout)
             heddleInterrupted = 1;
         });
-}
-
-RunGuard::~RunGuard() {
-  finished.set_value();
-  for (int fault : kFaults)
-    std::signal(fault, SIG_DFL);
-}
-
-void heddle::installMemoryHandler() {
-  llvm::install_bad_alloc_error_handler(
-      [](void *, const char *, bool) { refuse("error: out of memory\n"); });
 }

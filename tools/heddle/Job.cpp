@@ -1,5 +1,6 @@
 #include "Job.h"
 
+#include "Guards.h"
 #include "heddle/Transform/Program.h"
 #include "heddle/Transform/TransformOps.h"
 #include "mlir/Parser/Parser.h"
@@ -8,6 +9,8 @@
 using namespace mlir;
 using namespace heddle;
 
+static constexpr unsigned kMaxDepth = 200;
+
 LogicalResult heddle::report(const Twine &message) {
   llvm::WithColor::error() << message << '\n';
   return failure();
@@ -15,21 +18,6 @@ LogicalResult heddle::report(const Twine &message) {
 
 LogicalResult heddle::report(llvm::Error error) {
   return error ? report(toString(std::move(error))) : success();
-}
-
-LogicalResult heddle::writeFile(StringRef path,
-                                function_ref<void(raw_ostream &)> write) {
-  return report(llvm::writeToOutput(path, [&](raw_ostream &out) {
-    write(out);
-    // Files and standard output are both streams of this kind.
-    if (path == "/dev/null")
-      return llvm::Error(llvm::Error::success());
-    auto &file = static_cast<llvm::raw_fd_ostream &>(out);
-    file.flush();
-    std::error_code code = file.error();
-    file.clear_error();
-    return code ? llvm::createFileError(path, code) : llvm::Error::success();
-  }));
 }
 
 Job::Job(const Options &options) : options(options) {
@@ -41,23 +29,40 @@ Job::Job(const Options &options) : options(options) {
   handler.emplace(sources, &context);
 }
 
+/// Analyses recurse through regions, so their depth is bounded here.
+static LogicalResult checkDepth(Operation *op, unsigned depth) {
+  if (op->getNumRegions() != 0 && depth > kMaxDepth)
+    return emitError(op->getLoc())
+           << "regions are nested more than " << kMaxDepth
+           << " deep here; move the inner code to a function";
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.getOps())
+      if (failed(checkDepth(&inner, depth + 1)))
+        return failure();
+  return success();
+}
+
 OwningOpRef<ModuleOp> Job::parse(StringRef path) {
-  auto contents = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  auto contents = readSource(path);
   if (!contents) {
     (void)report("cannot read '" + path +
-                 "': " + contents.getError().message());
+                 "': " + toString(contents.takeError()));
     return nullptr;
   }
-  StringRef text = (*contents)->getBuffer();
-  text.consume_front("\xEF\xBB\xBF");
-  unsigned id =
-      sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(
-                                     text, (*contents)->getBufferIdentifier()),
-                                 SMLoc());
+  unsigned id = sources.AddNewSourceBuffer(std::move(*contents), SMLoc());
   llvm::SourceMgr one;
   one.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(*sources.getMemoryBuffer(id)), SMLoc());
-  return parseSourceFile<ModuleOp>(one, &context);
+  FaultGuard guard("error: cannot parse the source: it is corrupt, or nested "
+                   "far more than 200 deep\n");
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(one, &context);
+  if (!module)
+    return nullptr;
+  // A function's own body does not count.
+  for (Operation &op : *module->getBody())
+    if (failed(checkDepth(&op, 0)))
+      return nullptr;
+  return module;
 }
 
 /// Parts a file's schedule from its program, which may be a nested module.
@@ -108,6 +113,8 @@ LogicalResult Job::bindInputs(func::FuncOp function) {
 LogicalResult Job::load(bool needsInputs) {
   if (!options.target.empty() && !(target = findTarget(options.target)))
     return report(describeUnknownTarget(options.target));
+  if (!options.gpu.empty() && !(target = findNewestTarget(options.gpu)))
+    return report(options.gpu + " is older than any target");
   if (!(program = parse(options.file)))
     return failure();
   schedule = separate(program);
@@ -155,6 +162,7 @@ OwningOpRef<ModuleOp> Job::loadReference() {
 }
 
 LogicalResult Job::map() {
+  Progress progress("mapping");
   if (options.stopsAfterSchedule)
     return schedule
                ? report("--stop-after=schedule prints an automatic schedule, "
@@ -183,4 +191,9 @@ CompileOptions Job::getCompileOptions() const {
   compile.fuseMultiplyAdd = options.fuseMultiplyAdd;
   compile.interruptible = options.timeout.has_value();
   return compile;
+}
+
+FailureOr<CompiledProgram> Job::compile(const CompileOptions &settings) {
+  Progress progress("compiling");
+  return heddle::compile(*program, entry, settings);
 }

@@ -1,6 +1,7 @@
 #ifndef HEDDLE_TOOLS_HEDDLE_JOB_H
 #define HEDDLE_TOOLS_HEDDLE_JOB_H
 
+#include "Files.h"
 #include "Options.h"
 #include "heddle/Codegen/Compile.h"
 #include "heddle/Execution/Inputs.h"
@@ -13,11 +14,6 @@ enum class Status : uint8_t { Done = 0, Fault = 1, Refused = 2 };
 /// Prints an error that has no place in a source file.
 mlir::LogicalResult report(const llvm::Twine &message);
 mlir::LogicalResult report(llvm::Error error);
-
-/// Replaces the file at `path`, or leaves it as it was. "-" is standard output.
-mlir::LogicalResult
-writeFile(llvm::StringRef path,
-          llvm::function_ref<void(llvm::raw_ostream &)> write);
 
 /// The program that a command works on, read and specialised in one way for
 /// all commands.
@@ -33,6 +29,7 @@ public:
   mlir::LogicalResult map();
   mlir::FailureOr<std::vector<Array>> getArrays() const;
   CompileOptions getCompileOptions() const;
+  mlir::FailureOr<CompiledProgram> compile(const CompileOptions &settings);
 
   const Options &options;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
@@ -57,6 +54,7 @@ Status runCommand(Job &job);
 Status checkCommand(Job &job);
 Status explainCommand(Job &job);
 Status benchCommand(Job &job);
+Status bridgeCommand(Job &job);
 
 } // namespace heddle
 

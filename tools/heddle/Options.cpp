@@ -53,13 +53,19 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
                  clEnumValN(Stage::Map, "map", "Print launches (default)")),
       cl::sub(map), ours);
   static cl::opt<Emit> emit(
-      "emit", cl::desc("What to write"), cl::init(Emit::Ptx),
+      "emit", cl::desc("What to write"), cl::init(Emit::Isa),
       cl::values(
-          clEnumValN(Emit::Ptx, "ptx", "The kernels as PTX (default)"),
+          clEnumValN(Emit::Isa, "isa",
+                     "The kernels as PTX or AMD assembly (default)"),
+          clEnumValN(Emit::Ptx, "ptx", "The kernels as PTX"),
           clEnumValN(Emit::Cubin, "cubin", "The kernels, assembled by ptxas"),
           clEnumValN(Emit::Llvm, "llvm", "The kernels as LLVM IR"),
           clEnumValN(Emit::Object, "object", "A host object, and a C header")),
       cl::sub(compile), ours);
+  // The Python package holds its own copy of this command, so these may change.
+  static cl::opt<bool> bridge("bridge", cl::ReallyHidden, cl::sub(compile),
+                              ours);
+  static Text gpu("bridge-gpu", cl::ReallyHidden, cl::sub(compile), ours);
   static Text symbol("symbol",
                      cl::desc("The object's function (default: heddle_ENTRY)"),
                      cl::value_desc("name"), cl::sub(compile), ours);
@@ -120,6 +126,9 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
 
   Options options;
   options.command = static_cast<Command>(chosen - all.getSubCommands().begin());
+  if (bridge)
+    options.command = Command::Bridge;
+  options.gpu = gpu;
   options.file = file;
   options.schedule = schedule;
   options.reference = reference;

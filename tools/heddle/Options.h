@@ -8,8 +8,16 @@
 
 namespace heddle {
 
-enum class Command : uint8_t { Map, Compile, Run, Check, Explain, Bench };
-enum class Emit : uint8_t { Ptx, Cubin, Llvm, Object };
+enum class Command : uint8_t {
+  Map,
+  Compile,
+  Run,
+  Check,
+  Explain,
+  Bench,
+  Bridge
+};
+enum class Emit : uint8_t { Isa, Ptx, Cubin, Llvm, Object };
 enum class DeviceChoice : uint8_t { Auto, Cuda, Cpu };
 
 /// The command line. An empty string was not given.
@@ -17,8 +25,10 @@ struct Options {
   Command command = Command::Map;
   std::string file, schedule, reference, entry, target;
   std::string output, outputDir, symbol, html;
+  /// The architecture of the GPU that the Python package found.
+  std::string gpu;
   std::vector<std::string> inputs;
-  Emit emit = Emit::Ptx;
+  Emit emit = Emit::Isa;
   DeviceChoice device = DeviceChoice::Auto;
   uint64_t seed = 0;
   unsigned runs = 1;

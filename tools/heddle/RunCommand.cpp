@@ -49,15 +49,15 @@ static LogicalResult present(const Outputs &outputs,
       named.emplace_back(llvm::formatv("arg{0}", index), &array);
   for (auto [index, array] : llvm::enumerate(outputs.results))
     named.emplace_back(llvm::formatv("result{0}", index), &array);
+  std::vector<OutputFile> files;
   for (const auto &[name, array] : named) {
     summarize(name, *array);
-    if (!folder.empty() &&
-        failed(writeFile(
-            (folder + "/" + name + ".npy").str(),
-            [array = array](raw_ostream &out) { writeNpy(*array, out); })))
-      return failure();
+    if (!folder.empty())
+      files.push_back(
+          {(folder + "/" + name + ".npy").str(),
+           [array = array](raw_ostream &out) { writeNpy(*array, out); }});
   }
-  return success();
+  return report(writeFiles(files));
 }
 
 static LogicalResult run(Job &job) {
@@ -73,8 +73,7 @@ static LogicalResult run(Job &job) {
   settings.forCpu = !*onGpu;
   settings.sharesMemory = options.inOrder;
   settings.fuseMultiplyAdd &= !options.inOrder;
-  std::optional<CompiledProgram> program =
-      compile(*job.program, job.entry, settings);
+  std::optional<CompiledProgram> program = job.compile(settings);
   std::optional<std::vector<Array>> inputs;
   if (!program || !(inputs = job.getArrays()))
     return failure();

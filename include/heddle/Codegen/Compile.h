@@ -12,7 +12,7 @@ namespace heddle {
 
 struct CompileOptions {
   const Target *target = &getDefaultTarget();
-  /// Compiles kernels for the CPU device instead of to PTX.
+  /// Compiles kernels for the CPU device instead of the target.
   bool forCpu = false;
   bool fuseMultiplyAdd = true;
   /// Makes each loop on the CPU poll `heddleInterrupted`.
@@ -37,9 +37,9 @@ struct CompiledProgram {
   std::unique_ptr<llvm::LLVMContext> context;
   /// The host code, with the CPU device's kernels; not yet optimised.
   std::unique_ptr<llvm::Module> host;
-  /// The GPU's kernels, optimised, and their PTX.
+  /// The GPU's kernels, optimised, and their PTX or AMD assembly.
   std::unique_ptr<llvm::Module> device;
-  std::string ptx;
+  std::string assembly;
   Signature signature;
   std::vector<KernelInfo> kernels;
   /// Where the CPU device's barriers stand, by site number.

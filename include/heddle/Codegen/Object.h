@@ -9,7 +9,10 @@ namespace heddle {
 llvm::Expected<std::string> emitObject(CompiledProgram &program,
                                        llvm::StringRef symbol);
 
-/// The C header that declares that function.
+/// A host object that defines `kProgramSymbol`, for `heddleInvoke`.
+llvm::Expected<std::string> emitProgram(CompiledProgram &program);
+
+/// The C header that declares the function of `emitObject`.
 std::string emitHeader(const Signature &signature, llvm::StringRef symbol,
                        bool forCpu);
 

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace heddle::runtime {
 
@@ -36,6 +37,11 @@ public:
   virtual const std::string &getName() = 0;
   /// Such as "sm_90"; empty for the CPU device.
   virtual std::string getArchitecture() { return ""; }
+  /// The number of the GPU that this thread uses.
+  virtual bool getOrdinal(int *ordinal) {
+    *ordinal = 0;
+    return true;
+  }
   virtual bool allocate(size_t bytes, void **pointer) = 0;
   virtual bool free(void *pointer) = 0;
   /// For a program's own buffers; neither waits for the device if it can help
@@ -93,8 +99,17 @@ struct CpuOptions {
   bool parallel = true;
 };
 
+/// How far the CPU device's latest launch has got; no blocks between launches.
+struct CpuProgress {
+  std::atomic<int64_t> started = 0, blocks = 0;
+};
+const CpuProgress &getCpuProgress();
+
 std::unique_ptr<Device> makeCpuDevice(CpuOptions options = {});
 Device &getCudaDevice();
+
+/// The names and addresses of all that generated code may refer to.
+std::vector<std::pair<const char *, void *>> getSymbols();
 
 /// `heddleInvoke` on a device of the caller's choice.
 bool invoke(Program &program, Device &device, int64_t *slots, void *stream);
