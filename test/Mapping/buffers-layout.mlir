@@ -38,10 +38,14 @@ func.func @alignment_is_kept(%a: memref<64x4xf32>, %from: memref<64xf32>) {
   scf.forall (%b) in (1) {
     %odd = memref.alloc() : memref<3xf32>
     %t = memref.alloc() {alignment = 16} : memref<64xf32>
+    %head = memref.subview %from[8] [3] [1] : memref<64xf32> to memref<3xf32, strided<[1], offset: 8>>
+    memref.copy %head, %odd : memref<3xf32, strided<[1], offset: 8>> to memref<3xf32>
     memref.copy %from, %t : memref<64xf32> to memref<64xf32>
     scf.forall (%i) in (64) {
       %v = vector.load %t[%c0] {alignment = 16} : memref<64xf32>, vector<4xf32>
       vector.store %v, %a[%i, %c0] : memref<64x4xf32>, vector<4xf32>
+      %w = memref.load %odd[%c0] : memref<3xf32>
+      memref.store %w, %a[%i, %c0] : memref<64x4xf32>
     } {mapping = [#gpu.thread<x>]}
   } {mapping = [#gpu.block<x>]}
   return

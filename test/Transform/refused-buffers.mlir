@@ -9,9 +9,11 @@ func.func @too_much_workgroup_memory() {
     // expected-note @below {{takes 102400 bytes}}
     %u = memref.alloc() : memref<25600xf32>
     scf.forall (%j) in (8) {
-      %v = memref.load %t[%j] : memref<25600xf32>
+      %k = affine.apply affine_map<(j) -> (7 - j)>(%j)
+      %v = memref.load %t[%k] : memref<25600xf32>
       memref.store %v, %u[%j] : memref<25600xf32>
     } {mapping = [#gpu.thread<x>]}
+    memref.copy %u, %t : memref<25600xf32> to memref<25600xf32>
   } {mapping = [#gpu.block<x>]}
   return
 }
@@ -28,6 +30,7 @@ func.func @attributions_count_too() {
     // expected-note @below {{takes 102400 bytes}}
     %t = memref.alloc() : memref<25600xf32>
     scf.forall (%i) in (8) {
+      %v = memref.load %t[%c1] : memref<25600xf32>
     } {mapping = [#gpu.thread<x>]}
     gpu.terminator
   }
@@ -125,6 +128,7 @@ func.func @dynamic_memory_of_unknown_size(%bytes: i32) {
              dynamic_shared_memory_size %bytes {
     %t = memref.alloc() : memref<25600xf32>
     scf.forall (%i) in (8) {
+      %v = memref.load %t[%c1] : memref<25600xf32>
     } {mapping = [#gpu.thread<x>]}
     gpu.terminator
   }

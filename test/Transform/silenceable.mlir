@@ -20,6 +20,8 @@ func.func @main(%a: memref<64xindex>) {
     scf.forall (%i) in (64) {
       memref.store %i, %t[%i] : memref<50000xindex>
     } {mapping = [#gpu.thread<x>]}
+    %last = affine.load %t[63] : memref<50000xindex>
+    memref.store %last, %a[%b] : memref<64xindex>
   } {mapping = [#gpu.block<x>]}
   return
 }
