@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from checking import Checker
+from mocking import Driver, build_driver
 from running import Runner
 
 from scripts import tools
@@ -28,6 +29,16 @@ def check(tmp_path):
 @pytest.fixture
 def run(tmp_path):
     return Runner(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def mock_library(tmp_path_factory):
+    return build_driver("mock_cuda.c", tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def driver(mock_library, tmp_path):
+    return Driver(mock_library, tmp_path)
 
 
 @pytest.fixture

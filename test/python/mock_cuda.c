@@ -3,7 +3,9 @@
  *
  * MOCK_CUDA_LOG      a file that gets one line for each call
  * MOCK_CUDA_PTX      a file that gets the PTX last loaded
- * MOCK_CUDA_FAIL_AT  the number, from 1, of a call that is to fail */
+ * MOCK_CUDA_FAIL_AT  the number, from 1, of a call that is to fail
+ * MOCK_CUDA_MEMORY   the most bytes that one allocation may take
+ * MOCK_CUDA_CHIP     the compute capability, 90 by default */
 
 #include <stdarg.h>
 #include <stdint.h>
@@ -12,7 +14,7 @@
 #include <string.h>
 
 enum { Invalid = 1, NotInitialized = 3, NoContext = 201, NotFound = 500 };
-enum { Injected = 999 };
+enum { OutOfMemory = 2, Injected = 999 };
 enum { ComputeMajor = 75, ComputeMinor = 76, MaxDynamicSharedBytes = 8 };
 enum { MaxAllocations = 64 };
 
@@ -27,6 +29,10 @@ static struct {
 static int allocationCount, callCount, initialized, primaryContext;
 static _Thread_local void *currentContext;
 
+static long getSetting(const char *name, long otherwise) {
+  return getenv(name) ? atol(getenv(name)) : otherwise;
+}
+
 static int record(int status, const char *format, ...) {
   FILE *log = fopen(getenv("MOCK_CUDA_LOG"), "a");
   va_list arguments;
@@ -35,8 +41,7 @@ static int record(int status, const char *format, ...) {
   va_end(arguments);
   fputc('\n', log);
   fclose(log);
-  const char *failAt = getenv("MOCK_CUDA_FAIL_AT");
-  return failAt && ++callCount == atoi(failAt) ? Injected : status;
+  return ++callCount == getSetting("MOCK_CUDA_FAIL_AT", 0) ? Injected : status;
 }
 
 /* Logs a call, and returns from it if it is to fail. */
@@ -72,7 +77,9 @@ static int copy(void *to, const void *from, size_t size) {
 }
 
 int cuGetErrorString(int status, const char **text) {
-  *text = status == Injected ? "injected failure" : "misuse of the driver";
+  *text = status == Injected      ? "injected failure"
+          : status == OutOfMemory ? "out of memory"
+                                  : "misuse of the driver";
   return 0;
 }
 
@@ -96,7 +103,8 @@ int cuDeviceGetName(char *name, int size, int device) {
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
   ENTER(needDriver(), "cuDeviceGetAttribute %d %d", attribute, device);
-  *value = attribute == ComputeMajor ? 9 : 0;
+  long chip = getSetting("MOCK_CUDA_CHIP", 90);
+  *value = attribute == ComputeMajor ? chip / 10 : chip % 10;
   return attribute == ComputeMajor || attribute == ComputeMinor ? 0 : Invalid;
 }
 
@@ -139,6 +147,8 @@ int cuCtxSynchronize(void) { return record(needContext(), "cuCtxSynchronize"); }
 static int allocate(uint64_t *address, size_t size) {
   if (size == 0 || allocationCount == MaxAllocations)
     return Invalid;
+  if (size > (size_t)getSetting("MOCK_CUDA_MEMORY", UINT32_MAX))
+    return OutOfMemory;
   allocations[allocationCount].bytes = calloc(size, 1);
   allocations[allocationCount].size = size;
   *address = getAddress(allocationCount++);
@@ -175,11 +185,13 @@ int cuMemPoolCreate(void **pool, const int *properties) {
 }
 
 int cuMemPoolSetAttribute(void *pool, int attribute, const uint64_t *value) {
-  ENTER(needContext(), "cuMemPoolSetAttribute %d %llu", attribute, (unsigned long long)*value);
+  ENTER(needContext(), "cuMemPoolSetAttribute %d %llu", attribute,
+        (unsigned long long)*value);
   return pool == allocations ? 0 : Invalid;
 }
 
-int cuMemAllocFromPoolAsync(uint64_t *address, size_t size, void *pool, void *stream) {
+int cuMemAllocFromPoolAsync(uint64_t *address, size_t size, void *pool,
+                            void *stream) {
   ENTER(needContext(), "cuMemAllocFromPoolAsync %zu stream=%p", size, stream);
   return pool == allocations ? allocate(address, size) : Invalid;
 }

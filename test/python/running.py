@@ -5,6 +5,8 @@ import numpy as np
 from scripts import tools
 
 GLOBAL = "{mapping = [#heddle.global<x>]}"
+THREADS = "{mapping = [#gpu.thread<x>]}"
+BLOCKS = "{mapping = [#gpu.block<x>]}"
 
 
 def floats(*shape, dtype=np.float32):
@@ -46,6 +48,20 @@ def by_hand(ops, element="i32"):
 """
 
 
+def schedule(*steps):
+    """Each step is a transform op without its type; %f names the functions."""
+    ops = "\n".join(f"{step} : (!transform.any_op) -> !transform.any_op" for step in steps)
+    return f"""
+    module attributes {{transform.with_named_sequence}} {{
+      transform.named_sequence @__transform_main(%root: !transform.any_op {{transform.readonly}}) {{
+        %f = transform.structured.match ops{{["func.func"]}} in %root
+            : (!transform.any_op) -> !transform.any_op
+        {ops}
+        transform.yield
+      }}
+    }}"""
+
+
 DOUBLE = elementwise()
 
 
@@ -71,7 +87,9 @@ class Runner:
         return {path.stem: np.load(path) for path in self.out.iterdir()}
 
     def refusal(self, program, *inputs, flags=()):
-        return self.start(program, *inputs, flags=flags, status=2).stderr
+        messages = self.start(program, *inputs, flags=flags, status=2).stderr
+        assert "internal fault" not in messages
+        return messages
 
 
 def same(actual, expected):

@@ -14,44 +14,6 @@ HERE = Path(__file__).parent
 ONE_OP = CASES_DIR / "core" / "one_op.mlir"
 
 
-class Driver:
-    """Runs commands with the mock as their driver, and keeps the last one's calls."""
-
-    def __init__(self, library, folder):
-        self.log, self.ptx = folder / "calls.txt", folder / "loaded.ptx"
-        self.env = {
-            "LD_LIBRARY_PATH": str(library.parent),
-            "MOCK_CUDA_LOG": str(self.log),
-            "MOCK_CUDA_PTX": str(self.ptx),
-        }
-
-    def run(self, *command, fail_at=0, status=0):
-        self.log.write_text("")
-        result = run(*command, env={**self.env, "MOCK_CUDA_FAIL_AT": str(fail_at)}, status=status)
-        self.calls = self.log.read_text().splitlines()
-        self.names = [call.split()[0] for call in self.calls]
-        return result
-
-    def arguments(self, name):
-        return [call.partition(" ")[2] for call in self.calls if call.split()[0] == name]
-
-    def assert_order(self, *names):
-        remaining = iter(self.names)
-        assert all(name in remaining for name in names), self.calls
-
-
-@pytest.fixture(scope="module")
-def mock_library(tmp_path_factory):
-    library = tmp_path_factory.mktemp("driver") / "libcuda.so.1"
-    run("gcc", "-Wall", "-Werror", "-shared", "-fPIC", HERE / "mock_cuda.c", "-o", library)
-    return library
-
-
-@pytest.fixture
-def driver(mock_library, tmp_path):
-    return Driver(mock_library, tmp_path)
-
-
 def test_run_makes_its_calls_in_order(driver, tmp_path):
     array = np.random.default_rng(0).standard_normal((3, 5, 4, 32), dtype=np.float32)
     np.save(tmp_path / "in.npy", array)
@@ -147,3 +109,15 @@ def test_run_uses_the_cpu_without_a_driver(without_driver):
 def test_object_without_a_driver_returns_an_error(link_program, without_driver):
     result = run(link_program("squares", "cuda"), 10, env=without_driver, status=2)
     assert "no CUDA driver" in result.stderr
+
+
+@pytest.mark.parametrize(("chip", "target"), [(80, "sm_80"), (91, "sm_90")])
+def test_run_takes_the_newest_target_that_the_gpu_can_run(driver, chip, target):
+    assert f"Mock GPU 0, {target}" in driver.run(HEDDLE, "run", ONE_OP, chip=chip).stdout
+    assert f".target {target}" in driver.ptx.read_text()
+
+
+def test_own_buffers_are_allocated_on_the_stream(driver, link_program):
+    driver.run(link_program("squares", "cuda"), 1000)
+    driver.assert_order("cuMemPoolCreate", "cuMemAllocFromPoolAsync", "cuLaunchKernel")
+    assert "cuMemAlloc_v2" not in driver.names
