@@ -1,4 +1,4 @@
-/* A stand-in for the driver and for cuBLAS in the kit's speed table. Device
+/* A stand-in for the driver and for cuBLAS wherever work is timed. Device
  * memory is host memory, so code for the CPU device can work on it, and time
  * passes only as set out here. */
 
@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { Invalid = 1, InvalidHandle = 400, NotReady = 600 };
+enum { ComputeMajor = 75 };
 static const double RecordMs = 0.001, CopyBytesPerMs = 1e6, GemmMs = 0.0005;
 
 typedef struct {
@@ -19,7 +20,6 @@ static int context, mathMode = -1;
 
 int cuInit(void) { return 0; }
 int cuCtxGetDevice(int *device) { return *device = 0; }
-int cuDeviceGetAttribute(int *value) { return *value = 0; }
 int cuStreamSynchronize(void) { return 0; }
 
 int cuCtxGetCurrent(void **current) {
@@ -29,6 +29,24 @@ int cuCtxGetCurrent(void **current) {
 
 int cuDeviceGetName(char *name, int size) {
   snprintf(name, size, "Mock GPU");
+  return 0;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute) {
+  *value = attribute == ComputeMajor ? 9 : 0;
+  return 0;
+}
+
+int cuCtxGetId(void *current, unsigned long long *id) { return *id = 0; }
+int cuModuleLoadDataEx(void **module) { return cuCtxGetCurrent(module); }
+int cuModuleGetFunction(void **function) { return cuCtxGetCurrent(function); }
+
+/* Launch number n takes n squared milliseconds, so that a time tells which
+ * launches it covers, and a median differs from a mean. */
+int cuLaunchKernel(void) {
+  static int launches;
+  ++launches;
+  now += launches * launches;
   return 0;
 }
 
@@ -62,7 +80,10 @@ int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size) {
 int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t size,
                          void *stream) {
   now += (double)size / CopyBytesPerMs;
-  return stream ? Invalid : cuMemcpyHtoDAsync_v2(to, from, size);
+  if (stream)
+    return Invalid;
+  /* A copy this large only serves to evict caches. */
+  return size >= 1 << 28 ? 0 : cuMemcpyHtoDAsync_v2(to, from, size);
 }
 
 int cuEventCreate(Event **event, unsigned flags) {
