@@ -1,0 +1,115 @@
+"""How schedules meet launches that exist already, and automatic schedules as input."""
+
+import numpy as np
+import pytest
+from running import BLOCKS, THREADS, floats, same, schedule
+
+from scripts import tools
+from scripts.cases import CASES_DIR
+
+
+def in_launch(body, after="", threads=1):
+    return f"""!a = memref<4x64xindex>
+    func.func @main(%a: !a {{llvm.noalias}}, %b: memref<64xindex> {{llvm.noalias}}) {{
+      %c1 = arith.constant 1 : index
+      %threads = arith.constant {threads} : index
+      gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+                 threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) {{
+        {body}
+        gpu.terminator
+      }}
+      {after}
+      return
+    }}"""
+
+
+NUMBER_ROWS = f"""scf.forall (%row) in (4) {{
+  scf.forall (%i) in (64) {{
+    memref.store %i, %a[%row, %i] : !a
+  }} {THREADS}
+}} {BLOCKS}"""
+NUMBERED = np.tile(np.arange(64), (4, 1))
+
+
+def test_function_stands_for_its_launches(run):
+    steps = schedule("transform.heddle.map_forall %f block_dims = [16]")
+    same(run(in_launch(NUMBER_ROWS) + steps)["arg0"], NUMBERED)
+    assert "launch: grid 4 x 1 x 1, block 16 x 1 x 1" in run.result.stdout
+
+
+COUNT = f"""scf.forall (%i) in (64) {{
+  %old = memref.load %b[%i] : memref<64xindex>
+  %new = arith.addi %old, %c1 : index
+  memref.store %new, %b[%i] : memref<64xindex>
+}} {THREADS}"""
+
+
+@pytest.mark.parametrize("threads", [1, 64])
+def test_thread_loop_beside_a_block_loop_runs_once_when_mapped_later(run, check, threads):
+    steps = schedule(
+        "%launch = transform.heddle.map_forall_to_blocks %f",
+        "transform.heddle.map_nested_forall_to_threads %launch",
+    )
+    program = in_launch(f"{COUNT}\n{NUMBER_ROWS}", threads=threads) + steps
+    outputs = run(program, "4x64xindex", np.arange(64))
+    same(outputs["arg0"], NUMBERED)
+    same(outputs["arg1"], np.arange(64) + 1)
+    assert check.kinds(program) == set()
+
+
+def test_schedule_applies_beside_a_kernel_written_by_hand(run):
+    by_hand = "%id = gpu.thread_id x\nmemref.store %id, %b[%id] : memref<64xindex>"
+    fill = "linalg.fill ins(%threads : index) outs(%a : !a)"
+    steps = schedule(
+        '%fill = transform.structured.match ops{["linalg.fill"]} in %f',
+        "TILE",
+        "transform.heddle.map_forall %f generate_gpu_launch",
+    ).replace(
+        "TILE : (!transform.any_op) -> !transform.any_op",
+        """transform.structured.tile_using_forall %fill num_threads [4] (mapping = [#gpu.block<x>])
+            : (!transform.any_op) -> (!transform.any_op, !transform.any_op)""",
+    )
+    outputs = run(in_launch(by_hand, fill, threads=64) + steps)
+    same(outputs["arg0"], np.full((4, 64), 64))
+    same(outputs["arg1"], np.arange(64))
+    assert "launch: grid 4 x 1 x 1" in run.result.stdout
+
+
+def whole(*shape):
+    """Small whole floats, which add exactly in any order."""
+    return np.round(8 * floats(*shape))
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-specialize"]], ids=["special", "general"])
+@pytest.mark.parametrize(
+    ("name", "arrays", "formula"),
+    [
+        ("row_sum", [whole(7, 300), whole(7)], lambda x, out: out + x.sum(1)),
+        ("matmul", [whole(33, 20), whole(20, 45), whole(33, 45)], lambda a, b, c: c + a @ b),
+    ],
+    ids=["row_sum", "matmul"],
+)
+def test_printed_schedule_runs(run, name, arrays, formula, flags):
+    shapes = ["x".join([*map(str, array.shape), "f32"]) for array in arrays]
+    command = ["map", CASES_DIR / "auto" / f"{name}.mlir", *tools.input_flags(*shapes), *flags]
+    scheduled = tools.heddle(*command, "--stop-after=schedule").stdout
+    assert "gpu.launch" not in scheduled
+    same(run(scheduled, *arrays, flags=flags)["result0"], formula(*arrays))
+    assert "launch:" in run.result.stdout
+
+
+def test_schedule_is_not_printed_for_a_program_with_its_own(run):
+    run.source.write_text(in_launch(NUMBER_ROWS) + schedule())
+    result = tools.heddle("map", run.source, "--stop-after=schedule", status=2)
+    assert "one of its own" in result.stderr
+
+
+def test_transform_op_schedules_a_module(run):
+    program = (CASES_DIR / "auto" / "row_sum.mlir").read_text()
+    steps = schedule(
+        "%scheduled = transform.heddle.schedule %root",
+        "transform.heddle.map_forall %scheduled generate_gpu_launch",
+    ).replace("transform.readonly", "transform.consumed")
+    x, out = whole(7, 300), whole(7)
+    same(run(program + steps, x, out)["result0"], out + x.sum(1))
+    assert "launch:" in run.result.stdout
