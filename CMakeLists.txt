@@ -1,20 +1,30 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(Heddle VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HEDDLE_WERROR "Treat warnings as errors" OFF)
 option(HEDDLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(HEDDLE_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(HEDDLE_SANITIZE "Build with ASan and UBSan, and build the libFuzzer targets" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-find_package(MLIR 22.1 REQUIRED CONFIG)
+# The hint is where Debian and Ubuntu put it.
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 find_package(Threads REQUIRED)
+include(GNUInstallDirs)
 include(cmake/Heddle.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(lib)
 add_subdirectory(tools)
+if(HEDDLE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(HEDDLE_BUILD_TESTS)
   add_subdirectory(test)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(cmake/Install.cmake)
 endif()

@@ -1,3 +1,8 @@
+if(HEDDLE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 # Settings that every Heddle target shares.
 function(heddle_configure target)
   target_compile_features(${target} PUBLIC cxx_std_17)
@@ -5,6 +10,7 @@ function(heddle_configure target)
     $<$<BOOL:${HEDDLE_WERROR}>:-Werror>)
   set_target_properties(${target} PROPERTIES
     CXX_EXTENSIONS OFF
+    INSTALL_RPATH_USE_LINK_PATH ON
     POSITION_INDEPENDENT_CODE ON
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
@@ -12,9 +18,10 @@ function(heddle_configure target)
 endfunction()
 
 add_library(HeddleHeaders INTERFACE)
-target_include_directories(HeddleHeaders INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(HeddleHeaders INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(HeddleHeaders SYSTEM INTERFACE
-  ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
 target_link_libraries(HeddleHeaders INTERFACE MLIR LLVM)
 # MLIR's headers declare debug-only functions that a release build lacks.
 if(NOT LLVM_ENABLE_ASSERTIONS)
@@ -55,6 +62,7 @@ function(heddle_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_library(Heddle${name} STATIC ${sources})
   add_library(Heddle::${name} ALIAS Heddle${name})
+  set_target_properties(Heddle${name} PROPERTIES EXPORT_NAME ${name})
   heddle_configure(Heddle${name})
   target_link_libraries(Heddle${name} PUBLIC HeddleHeaders ${ARGN})
   target_precompile_headers(Heddle${name} REUSE_FROM HeddlePrecompiled)

@@ -3,3 +3,14 @@ heddle_configure(heddle-api-test)
 target_link_libraries(heddle-api-test PRIVATE HeddleMapping)
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+
+if(HEDDLE_SANITIZE)
+  # The parsers are built again here, with the coverage that guides libFuzzer.
+  foreach(name Npy Inputs)
+    add_executable(heddle-fuzz-${name} Fuzz/${name}.cpp ../lib/Execution/${name}.cpp)
+    heddle_configure(heddle-fuzz-${name})
+    target_compile_options(heddle-fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    target_link_options(heddle-fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    target_link_libraries(heddle-fuzz-${name} PRIVATE HeddleExecution)
+  endforeach()
+endif()

@@ -31,6 +31,8 @@ bool heddle::runtime::runEscapable(const std::function<void()> &body) {
   return true;
 }
 
+bool heddle::runtime::canEscape() { return escapePoint; }
+
 void heddle::runtime::escape() { std::longjmp(*escapePoint, 1); }
 
 void heddleFail(const char *message) {

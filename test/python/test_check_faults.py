@@ -101,7 +101,7 @@ def test_op_that_cannot_be_followed_is_named(check, ops, name):
     assert re.search(f"error: .*{name}", check.start(launch(*ops), status=2).stderr)
 
 
-@pytest.mark.parametrize("body", ["", "gpu.barrier"], ids=["idle", "barrier"])
+@pytest.mark.parametrize("body", [store("%tile[%tx]"), "gpu.barrier"], ids=["store", "barrier"])
 def test_timeout(check, body):
     loop = "scf.while : () -> () {\n%yes = arith.cmpi ult, %tx, %c64 : index\n"
     loop += f"scf.condition(%yes)\n}} do {{\n{body}\nscf.yield\n}}"

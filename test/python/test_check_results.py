@@ -74,5 +74,7 @@ def test_reference_accumulates_in_f64(check, tmp_path):
     )
     np.save(tmp_path / "ones.npy", np.ones(4096, np.float16))
     assert check.kinds(exact, "-i", tmp_path / "ones.npy", reference=program) == set()
-    stalled = exact.replace("4096.0", "2048.0")
-    assert check.kinds(stalled, "-i", tmp_path / "ones.npy", reference=program) == {"mismatch"}
+    # Rounding just as the original does is right too, but nothing in between is.
+    for total, kinds in (("2048.0", set()), ("3072.0", {"mismatch"})):
+        other = exact.replace("4096.0", total)
+        assert check.kinds(other, "-i", tmp_path / "ones.npy", reference=program) == kinds

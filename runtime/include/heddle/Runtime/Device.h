@@ -15,6 +15,9 @@ namespace heddle::runtime {
 /// Sets the thread's last error, and returns false.
 bool fail(std::string message);
 
+/// Whether this thread runs generated code, which `heddleFail` can end.
+bool canEscape();
+
 /// Every device aligns its allocations to this.
 constexpr size_t kAlignment = 256;
 

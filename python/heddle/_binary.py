@@ -1,0 +1,101 @@
+"""One compiled version of a program, and the 8-byte slots through which it is called."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from heddle import _native
+from heddle._command import Job, workspace
+from heddle._errors import CompileError
+from heddle._types import Array, Type
+
+
+@dataclass(frozen=True)
+class View:
+    """An array in a device's memory. Strides count elements."""
+
+    address: int
+    shape: Sequence[int]
+    strides: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    type: Type
+    slot: int
+    is_written: bool
+
+    def read(self, slots: Sequence[int]) -> Any:
+        """A Python number, or else a view and the allocation that is ours to free, or 0."""
+        if self.type.shape is None:
+            bits = np.array([slots[self.slot]], np.int64)
+            if self.type.element == "i1":
+                bits &= 1
+            return self.type.decode(bits.view(self.type.stored_dtype)[:1]).item()
+        rank = len(self.type.shape)
+        address, *rest, allocation = slots[self.slot : self.slot + 2 * rank + 2]
+        return View(address, rest[:rank], rest[rank:]), allocation
+
+    def write(self, slots: list[int], value: View | Array) -> None:
+        if isinstance(value, View):
+            words = [value.address, *value.shape, *value.strides]
+        else:
+            words = [int.from_bytes(self.type.encode(value).tobytes(), "little", signed=True)]
+        slots[self.slot : self.slot + len(words)] = words
+
+
+@dataclass(frozen=True)
+class Binary:
+    code: bytes
+    device: int
+    arguments: list[Parameter]
+    results: list[Parameter]
+    num_slots: int
+
+    @functools.cached_property
+    def program(self) -> _native.Program:
+        return _native.Program(self.code)
+
+    def invoke(self, values: Sequence[View | Array], stream: int) -> list[Any]:
+        """Runs the program, and returns what `Parameter.read` does for each result."""
+        slots = [0] * self.num_slots
+        for parameter, value in zip(self.arguments, values, strict=True):
+            parameter.write(slots, value)
+        slots = self.program.invoke(slots, stream)
+        return [result.read(slots) for result in self.results]
+
+
+def read_signature(job: Job) -> tuple[str, list[Type]]:
+    """The entry's name, and the types of its arguments as the source has them."""
+    with workspace() as space:
+        answer = job.run(space, "compile", "--bridge")
+    types = [Type(**fields) for fields in answer["arguments"]]
+    for index, type in enumerate(types):
+        if not type.is_passable:
+            raise CompileError(
+                f"argument {index} has type {type.name}, which cannot be passed; use scalars, "
+                "or ranked arrays, of index, i1, i8 to i64, f16, bf16, f32 or f64"
+            )
+    return answer["entry"], types
+
+
+def build(job: Job, gpu: str | None, inputs: Sequence[str]) -> Binary:
+    """Compiles for the architecture `gpu`, or else for the CPU device.
+
+    With `inputs`, the code assumes their shapes, and distinct, aligned buffers.
+    """
+    flags = [f"--device={'cuda' if gpu else 'cpu'}", *(f"--input={text}" for text in inputs)]
+    if gpu and not job.target:
+        flags.append(f"--bridge-gpu={gpu}")
+    with workspace() as space:
+        output = space.folder / "program.o"
+        answer = job.run(space, "compile", "--bridge", "-o", str(output), *flags)
+        code = output.read_bytes()
+    arguments, results = (
+        [Parameter(Type(**entry["type"]), entry["slot"], entry["is_written"]) for entry in entries]
+        for entries in (answer["arguments"], answer["results"])
+    )
+    return Binary(code, _native.CUDA if gpu else _native.CPU, arguments, results, answer["slots"])

@@ -1,0 +1,90 @@
+"""Runs the package's own `heddle`. In a process apart, no fault of the compiler's is ours."""
+
+import json
+import os
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from heddle._errors import CompileError, CompileWarning
+
+EXECUTABLE = Path(__file__).with_name("heddle")
+
+# MLIR text, text or bytecode as bytes, or a file.
+Source = str | bytes | os.PathLike[str]
+
+
+class Module:
+    """MLIR as it was when given, and the name that diagnostics give it."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        self.name = name
+        if isinstance(source, os.PathLike):
+            self.name = os.fspath(source)
+            source = Path(source).read_bytes()
+        self.contents = source.encode() if isinstance(source, str) else source
+
+
+class Workspace:
+    """A folder for the files of one command."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.names: dict[str, str] = {}
+
+    def add(self, module: Module) -> str:
+        path = self.folder / f"{len(self.names)}.mlir"
+        path.write_bytes(module.contents)
+        self.names[str(path)] = module.name
+        return str(path)
+
+    def run(self, *arguments: str) -> dict[str, Any]:
+        """The JSON that the command prints."""
+        result = subprocess.run(
+            [EXECUTABLE, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        output, messages = result.stdout, result.stderr.strip()
+        for path, name in self.names.items():
+            output = output.replace(json.dumps(path)[1:-1], json.dumps(name)[1:-1])
+            messages = messages.replace(path, name)
+        if result.returncode not in (0, 1):
+            raise CompileError(messages or f"heddle ended with status {result.returncode}")
+        if messages:
+            warnings.warn(messages, CompileWarning, stacklevel=2)
+        answer: dict[str, Any] = json.loads(output)
+        return answer
+
+
+@contextmanager
+def workspace() -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="heddle-") as folder:
+        yield Workspace(Path(folder))
+
+
+class Job:
+    """A program, and the flags that every command takes for it."""
+
+    def __init__(
+        self,
+        source: Source,
+        entry: str | None,
+        schedule: Source | None,
+        target: str | None,
+        fma: bool,
+    ) -> None:
+        self.program = Module(source, "<source>")
+        self.schedule = None if schedule is None else Module(schedule, "<schedule>")
+        self.target = target
+        self.flags = [f"--entry={entry or ''}", f"--target={target or ''}", f"--no-fma={not fma}"]
+
+    def run(self, space: Workspace, command: str, *flags: str) -> dict[str, Any]:
+        schedule = [f"--schedule={space.add(self.schedule)}"] if self.schedule else []
+        return space.run(command, space.add(self.program), *schedule, *self.flags, *flags)

@@ -1,0 +1,143 @@
+"""Calls with arrays that are on the GPU already, which DLPack lends without a copy."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+from heddle import _native
+from heddle._binary import Binary, View
+from heddle._errors import ArgumentError
+from heddle._types import Array, Type, may_repeat, span
+
+# From dlpack.h. Managed memory is the GPU's too.
+_CUDA, _MANAGED = 2, 13
+_CODES = {"i": 0, "u": 1, "f": 2, "bf": 4, "b": 6}
+# DLPack, like the driver, calls the default stream 1.
+_DEFAULT_STREAM, _NO_STREAM = 1, -1
+# What specialised code assumes.
+_ALIGNMENT = 16
+
+
+def _get_dtype(type: Type) -> tuple[int, int]:
+    kind = "bf" if type.element == "bf16" else type.dtype.kind
+    return _CODES[kind], 8 * type.stored_dtype.itemsize
+
+
+class DeviceArray:
+    """A result on the GPU, for `torch.from_dlpack`, its like, or another kernel."""
+
+    def __init__(self, type: Type, view: View, ordinal: int, stream: int, owner: object) -> None:
+        self.shape = tuple(view.shape)
+        self._type, self._view, self._ordinal = type, view, ordinal
+        self._stream, self._owner = stream or _DEFAULT_STREAM, owner
+
+    def __repr__(self) -> str:
+        return f"<heddle.DeviceArray {self._type.describe(self.shape)} on GPU {self._ordinal}>"
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CUDA, self._ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a heddle.DeviceArray is only lent, on its own GPU")
+        if (stream or _DEFAULT_STREAM) not in (self._stream, _NO_STREAM):
+            _native.synchronize(_native.CUDA, self._stream)
+        view, dtype = self._view, _get_dtype(self._type)
+        return _native.export(view.address, view.shape, view.strides, dtype, self._ordinal, self)
+
+
+def is_on_gpu(value: Any) -> bool:
+    find = getattr(value, "__dlpack_device__", None)
+    return find is not None and find()[0] in (_CUDA, _MANAGED)
+
+
+def find_stream(values: Sequence[Any], stream: Any) -> int | None:
+    """The handle of `stream`, or else of the current one of the arrays' library, if known."""
+    libraries = {base.__module__ for value in values for base in type(value).__mro__}
+    if stream is None and "torch" in libraries:
+        stream = sys.modules["torch"].cuda.current_stream()
+    if stream is None and "cupy" in libraries:
+        stream = sys.modules["cupy"].cuda.get_current_stream()
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if handle is not None and (not isinstance(handle, int) or handle < 0):
+        raise ArgumentError(f"the stream must be a CUDA stream or its handle, not {stream!r}")
+    return handle
+
+
+@dataclass(frozen=True)
+class Tensor:
+    view: View
+    size: int
+    owner: object
+
+    @property
+    def end(self) -> int:
+        return self.view.address + self.size
+
+    def copy(self, stream: int) -> "Tensor":
+        memory = _native.allocate(_native.CUDA, self.size)
+        _native.copy_on_gpu(memory.address, self.view.address, self.size, stream)
+        return Tensor(replace(self.view, address=memory.address), self.size, memory)
+
+
+def borrow(index: int, type: Type, value: Any, ordinal: int, stream: int) -> Tensor:
+    if not is_on_gpu(value):
+        raise type.refuse(index, "an array on the host, while others are on the GPU; move it")
+    if (home := value.__dlpack_device__()[1]) != ordinal:
+        raise type.refuse(index, f"an array on GPU {home}, while GPU {ordinal} is the current one")
+    try:
+        array = _native.Imported(value.__dlpack__(stream=stream or _DEFAULT_STREAM))
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise type.refuse(index, f"an array that cannot be lent: {error}") from error
+    code, bits = array.dtype
+    kind = next((kind for kind, number in _CODES.items() if number == code), f"code {code}, ")
+    suits = array.dtype == _get_dtype(type) or (kind in "iu" and type.holds(kind, bits // 8))
+    if not suits or not type.has_shape(array.shape):
+        raise type.refuse(index, f"{kind}{bits} of shape {tuple(array.shape)}")
+    strides = type.fit_strides(array.shape, array.strides)
+    if strides is None:
+        raise type.refuse(index, f"strides {tuple(array.strides)}; make it contiguous")
+    size = span(array.shape, strides)[1] * bits // 8
+    return Tensor(View(array.address, array.shape, strides), size, array)
+
+
+def protect(values: Sequence[Tensor | Array], copied: Sequence[bool], stream: int) -> list[Any]:
+    return [
+        value.copy(stream) if isinstance(value, Tensor) and copy else value
+        for value, copy in zip(values, copied, strict=True)
+    ]
+
+
+def suit_specialized(values: Sequence[Tensor | Array], written: Sequence[bool]) -> bool:
+    """Whether all arrays are aligned, and those that are written lie apart from the rest."""
+    tensors = {index: value for index, value in enumerate(values) if isinstance(value, Tensor)}
+    for index, tensor in tensors.items():
+        if written[index] and may_repeat(tensor.view.shape, tensor.view.strides):
+            raise ArgumentError(f"argument {index} is written, and overlaps itself; pass a copy")
+    return all(tensor.view.address % _ALIGNMENT == 0 for tensor in tensors.values()) and not any(
+        (written[i] or written[j]) and a.view.address < b.end and b.view.address < a.end
+        for (i, a), (j, b) in combinations(tensors.items(), 2)
+    )
+
+
+def call(binary: Binary, values: Sequence[Tensor | Array], ordinal: int, stream: int) -> list[Any]:
+    results = binary.invoke([v.view if isinstance(v, Tensor) else v for v in values], stream)
+    arrays = [result for result in results if isinstance(result, tuple)]
+    # A result may lie in an argument, or in another result.
+    owners = [value.owner for value in values if isinstance(value, Tensor)]
+    new = [_native.Memory(_native.CUDA, allocation) for _, allocation in arrays if allocation]
+    return [
+        DeviceArray(parameter.type, result[0], ordinal, stream, new if result[1] else new + owners)
+        if isinstance(result, tuple)
+        else result
+        for parameter, result in zip(binary.results, results, strict=True)
+    ]

@@ -1,0 +1,125 @@
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from heddle import _cuda, _host, _native, _worker
+from heddle._binary import Binary, build, read_signature
+from heddle._command import Job, Source
+from heddle._errors import ArgumentError, RunError
+from heddle._types import Array, check_count
+
+Device = Literal["auto", "cuda", "cpu"]
+
+
+class Kernel:
+    """A program that compiles itself once for each set of shapes. `compile` makes one."""
+
+    def __init__(self, job: Job, device: Device, in_place: bool) -> None:
+        if device not in ("auto", "cuda", "cpu"):
+            raise ArgumentError(f"the device must be 'auto', 'cuda' or 'cpu', not {device!r}")
+        self._job, self._in_place = job, in_place
+        self.entry, self._types = read_signature(job)
+        self._binaries: dict[tuple[str, ...], Binary] = {}
+        self._lock = threading.Lock()
+        self._gpu: str | None = None
+        is_nvidia = (job.target or "sm_").startswith("sm_")
+        if device == "cuda" and not is_nvidia:
+            raise ArgumentError(f"code for {job.target} cannot run on a CUDA device")
+        if device != "cpu" and is_nvidia:
+            try:
+                self._gpu = _native.find_gpu()[1]
+            except RunError:
+                if device == "cuda":
+                    raise
+        shapes = [[size for size in type.shape or [] if size is not None] for type in self._types]
+        if all(type.has_shape(shape) for type, shape in zip(self._types, shapes, strict=True)):
+            self._get_binary(shapes)
+
+    @property
+    def device(self) -> Literal["cuda", "cpu"]:
+        return "cuda" if self._gpu else "cpu"
+
+    @property
+    def compilations(self) -> int:
+        """The versions compiled so far."""
+        return len(self._binaries)
+
+    def __call__(self, *arguments: Any, stream: Any = None) -> Any:
+        """Runs the program, and returns None, its result, or a tuple of its results.
+
+        Arrays given for memrefs are updated in place.
+        """
+        check_count(self.entry, self._types, arguments)
+        if any(map(_cuda.is_on_gpu, arguments)):
+            results = self._call_on_gpu(arguments, _cuda.find_stream(arguments, stream))
+        else:
+            results = self._call_from_host(arguments, _cuda.find_stream([], stream) or 0)
+        return tuple(results) if len(results) > 1 else results[0] if results else None
+
+    def _get_binary(self, shapes: Sequence[Sequence[int]] | None) -> Binary:
+        """Without shapes, the version that assumes nothing of its arguments."""
+        key = tuple(type.describe(s) for type, s in zip(self._types, shapes or [], strict=False))
+        with self._lock:
+            if key not in self._binaries:
+                self._binaries[key] = build(self._job, self._gpu, key)
+            return self._binaries[key]
+
+    def _find_writes(self, binary: Binary, of_tensors: bool) -> list[bool]:
+        return [
+            parameter.is_written and type.is_tensor == of_tensors
+            for parameter, type in zip(binary.arguments, self._types, strict=True)
+        ]
+
+    def _call_from_host(self, arguments: Sequence[Any], stream: int) -> list[Any]:
+        arrays = [
+            (type.to_scalar if type.shape is None else type.to_array)(index, value)
+            for index, (type, value) in enumerate(zip(self._types, arguments, strict=True))
+        ]
+        binary = self._get_binary([array.shape for array in arrays])
+        written = self._find_writes(binary, of_tensors=False)
+        groups = _host.group_overlaps(self._types, arrays, written)
+        if groups:
+            binary = self._get_binary(None)
+        run = functools.partial(_host.execute, stream=stream) if self._gpu else _worker.run
+        return _host.call(self._types, arrays, written, groups, lambda call: run(binary, call))
+
+    def _call_on_gpu(self, arguments: Sequence[Any], known_stream: int | None) -> list[Any]:
+        if not self._gpu:
+            raise ArgumentError("the arrays are on a GPU, and this kernel is for the CPU device")
+        ordinal, stream = _native.find_gpu()[0], known_stream or 0
+        values: list[_cuda.Tensor | Array] = [
+            type.to_scalar(index, value)
+            if type.shape is None
+            else _cuda.borrow(index, type, value, ordinal, stream)
+            for index, (type, value) in enumerate(zip(self._types, arguments, strict=True))
+        ]
+        shapes = [value.view.shape if isinstance(value, _cuda.Tensor) else () for value in values]
+        # Each version reuses the memory of tensors in its own way.
+        for binary in map(self._get_binary, (shapes, None)):
+            reused = self._find_writes(binary, of_tensors=True)
+            passed = values if self._in_place else _cuda.protect(values, reused, stream)
+            if _cuda.suit_specialized(passed, [p.is_written for p in binary.arguments]):
+                break
+        results = _cuda.call(binary, passed, ordinal, stream)
+        # The caller may go on in a stream that does not wait for the default one.
+        if known_stream is None:
+            _native.synchronize(_native.CUDA, stream)
+        return results
+
+
+def compile(
+    source: Source,
+    *,
+    entry: str | None = None,
+    schedule: Source | None = None,
+    target: str | None = None,
+    device: Device = "auto",
+    fma: bool = True,
+    in_place: bool = False,
+) -> Kernel:
+    """Makes a callable of MLIR text, bytecode, or the file at a `Path`.
+
+    With `in_place`, the program may overwrite the GPU arrays that it is given for tensors.
+    """
+    return Kernel(Job(source, entry, schedule, target, fma), device, in_place)
