@@ -1,4 +1,6 @@
 import functools
+import importlib
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,13 @@ def check(tmp_path):
 @pytest.fixture
 def run(tmp_path):
     return Runner(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def heddle():
+    """The Python package. It is imported this late because not every build has it."""
+    sys.path.insert(0, str(tools.BUILD_DIR / "python"))
+    return importlib.import_module("heddle")
 
 
 @pytest.fixture(scope="session")
