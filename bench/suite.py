@@ -10,7 +10,7 @@ CASES = {case.path.stem: case for case in load_cases("auto") if "bench" in case.
 
 # Small enough for the checker, yet large enough to be scheduled as at full size.
 REDUCED_INPUTS = {
-    "bias_relu": "32x8192xf32 8192xf32 32x8192xf32",
+    "bias_relu": "160x8192xf32 8192xf32 160x8192xf32",
     "column_sum": "512x8192xf32 8192xf32",
     "dot": "1048576xf32 1048576xf32",
     "histogram": "1048576xi32 256xi32",
@@ -18,9 +18,9 @@ REDUCED_INPUTS = {
     "matvec": "2080x8192xf32 8192xf32 2080xf32",
     "rms_norm": "2080x4096xf32 4096xf32 2080x4096xf32",
     "row_sum": "2080x8192xf32 2080xf32",
-    "saxpy": "2.5 262144xf32 262144xf32",
+    "saxpy": "2.5 2097152xf32 2097152xf32",
     "softmax": "2080x4096xf32 2080x4096xf32",
-    "stencil": "32x8192xf32 32x8192xf32",
+    "stencil": "66x8192xf32 66x8192xf32",
     "transpose": "256x1024xf32 1024x256xf32",
 }
 

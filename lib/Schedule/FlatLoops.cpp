@@ -9,7 +9,7 @@ using namespace heddle;
 
 /// Without vectors, a thread takes this many rows to keep more loads in flight,
 /// if the body is short and there are threads to spare.
-static constexpr int64_t kRowsPerThread = 4, kMaxCoarsenedOps = 64;
+static constexpr int64_t kRowsPerThread = 8, kMaxCoarsenedOps = 64;
 
 namespace {
 class FlatLoop {

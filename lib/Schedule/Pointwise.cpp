@@ -3,13 +3,33 @@
 using namespace mlir;
 using namespace heddle;
 
-static void buildRow(KernelBuilder &builder, const Fusion &fusion, Index number,
-                     int64_t lanes) {
-  Evaluator row(builder, fusion);
-  row.bind(fusion.parallelDims, number, lanes);
-  for (unsigned sweep = 1; sweep <= fusion.countSweeps(); ++sweep)
-    Sweep{row, sweep}.finish(Sweep{row, sweep}.run(0, 1, 1));
-  row.storeAll(/*withinRow=*/false);
+/// A thread takes this many vectors, which keeps more loads in flight and
+/// shares out its set-up, if the body is short and there are threads to spare.
+static constexpr int64_t kVectorsPerThread = 4;
+static constexpr size_t kMaxCoarsenedOps = 32, kMaxCoarsenedLoads = 4;
+
+/// Builds the rows from each of `numbers` on, with all loads before any store.
+static void buildPoints(KernelBuilder &builder, const Fusion &fusion,
+                        ArrayRef<Index> numbers, int64_t lanes) {
+  SmallVector<Evaluator, kVectorsPerThread> rows;
+  for (Index number : numbers) {
+    Evaluator &row = rows.emplace_back(builder, fusion);
+    row.bind(fusion.parallelDims, number, lanes);
+    for (unsigned sweep = 1; sweep <= fusion.countSweeps(); ++sweep)
+      Sweep{row, sweep}.finish(Sweep{row, sweep}.run(0, 1, 1));
+    for (const auto &[value, ref] : fusion.stores)
+      if (!fusion.isWithinRow(ref))
+        row.get(value);
+  }
+  for (Evaluator &row : rows)
+    row.storeAll(/*withinRow=*/false);
+}
+
+static bool gainsByCoarsening(const Fusion &fusion, Index vectors) {
+  return fusion.countSweeps() == 0 &&
+         fusion.loads.size() <= kMaxCoarsenedLoads &&
+         fusion.body.getOperations().size() <= kMaxCoarsenedOps &&
+         !vectors.isAtMost(kBlockThreads * kFillingBlocks);
 }
 
 static void buildKernel(KernelBuilder &builder, const Fusion &fusion,
@@ -17,16 +37,37 @@ static void buildKernel(KernelBuilder &builder, const Fusion &fusion,
   Index rows = fusion.getVolume(fusion.parallelDims);
   bool hasTail = fusion.parallelDims.size() == 1 && !rows.isMultipleOf(lanes);
   Index whole = rows / lanes;
-  // Each point of the tail gets a thread after those that have all their lanes.
-  builder.forall(
-      Level::Global, hasTail ? whole + rows % lanes : whole, [&](Index thread) {
-        builder.when(
-            hasTail ? builder.isBelow(thread, whole) : nullptr,
-            [&] { buildRow(builder, fusion, thread * lanes, lanes); },
-            [&] {
-              buildRow(builder, fusion, whole * (lanes - 1) + thread, 1);
-            });
-      });
+  // Each point of the tail is an item after those that have all their lanes.
+  Index items = hasTail ? whole + rows % lanes : whole;
+  auto buildItem = [&](Index item) {
+    builder.when(
+        hasTail ? builder.isBelow(item, whole) : nullptr,
+        [&] { buildPoints(builder, fusion, item * lanes, lanes); },
+        [&] { buildPoints(builder, fusion, whole * (lanes - 1) + item, 1); });
+  };
+  if (lanes == 1 || !gainsByCoarsening(fusion, whole))
+    return builder.forall(Level::Global, items, buildItem);
+
+  constexpr int64_t each = kBlockThreads * kVectorsPerThread;
+  builder.forall(Level::Block, divideUp(items, each), [&](Index block) {
+    builder.forall(Level::Thread, kBlockThreads, [&](Index thread) {
+      Index first = block * each + thread;
+      builder.when(
+          !hasTail && whole.isMultipleOf(each)
+              ? nullptr
+              : builder.isBelow(block, whole / each),
+          [&] {
+            SmallVector<Index> numbers;
+            for (int64_t step = 0; step < each; step += kBlockThreads)
+              numbers.push_back((first + step) * lanes);
+            buildPoints(builder, fusion, numbers, lanes);
+          },
+          [&] {
+            builder.loop(first, minimum(items, (block + 1) * each),
+                         kBlockThreads, buildItem);
+          });
+    });
+  });
 }
 
 void heddle::buildPointwise(KernelBuilder &builder, const Fusion &fusion) {
