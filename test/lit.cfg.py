@@ -15,6 +15,9 @@ config.test_source_root = str(Path(__file__).parent)
 config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), config.llvm_tools_dir, config.environment["PATH"]]
 )
+# Stock mlir-opt lacks the runtime that a sanitized plugin needs.
+if os.environ.get("HEDDLE_SANITIZED") != "1":
+    config.available_features.add("plugin")
 config.substitutions += [
     ("%{plugin}", str(build / "lib" / "HeddlePlugin.so")),
     # With this, a barrier that no CHECK line names fails the test.

@@ -3,9 +3,9 @@
 // RUN: not mlir-opt %s --transform-interpreter
 // RUN: heddle-opt %s --transform-interpreter > %t.ours
 // RUN: FileCheck %s %{exact-barriers} < %t.ours
-// RUN: mlir-opt %s --load-dialect-plugin=%{plugin} \
-// RUN:   --pass-pipeline='builtin.module(heddle-adopt-schedule,transform-interpreter)' > %t.plugin
-// RUN: diff %t.ours %t.plugin
+// RUN: %if plugin %{ mlir-opt %s --load-dialect-plugin=%{plugin} \
+// RUN:   --pass-pipeline='builtin.module(heddle-adopt-schedule,transform-interpreter)' \
+// RUN:   | diff %t.ours - %}
 // RUN: heddle-opt %s --heddle-adopt-schedule=target=sm_90 | FileCheck %s --check-prefix=ADOPTED
 // RUN: heddle map %s | mlir-opt \
 // RUN:   --gpu-lower-to-nvvm-pipeline='cubin-format=isa cubin-chip=sm_80 cubin-features=+ptx80' \

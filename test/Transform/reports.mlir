@@ -2,7 +2,8 @@
 // RUN:   | FileCheck %s --implicit-check-not='remark: [Analysis]'
 // RUN: heddle-opt %s --heddle-map -o %t 2>&1 | count 0
 // RUN: not heddle-opt %s --heddle-map=target=sm_1 2>&1 | FileCheck %s --check-prefix=TARGET
-// RUN: mlir-opt %s --load-dialect-plugin=%{plugin} --pass-pipeline='builtin.module(heddle-map)' | diff - %t
+// RUN: %if plugin %{ mlir-opt %s --load-dialect-plugin=%{plugin} \
+// RUN:   --pass-pipeline='builtin.module(heddle-map)' | diff - %t %}
 
 // CHECK: remark: [Analysis] Grid {{.*}}Size="1 x 1 x 1"
 // CHECK: remark: [Analysis] Block {{.*}}Size="64 x 1 x 1"{{.*}}WorkgroupBytes=512

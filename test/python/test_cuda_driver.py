@@ -43,6 +43,7 @@ def test_run_compiles_for_the_gpu_at_hand(driver):
     ptxas(driver.ptx, "sm_90")
 
 
+@pytest.mark.links
 def test_object_loads_and_opts_in_once_and_uses_the_stream(driver, link_program):
     driver.run(link_program("reverse", "cuda"), 0, 2, "0x50")
 
@@ -55,12 +56,14 @@ def test_object_loads_and_opts_in_once_and_uses_the_stream(driver, link_program)
     ptxas(driver.ptx)
 
 
+@pytest.mark.links
 @pytest.mark.parametrize(("rows", "grids"), [(7, ["grid=7,1,1"]), (0, [])])
 def test_grid_follows_dynamic_sizes(driver, link_program, rows, grids):
     driver.run(link_program("scale", "cuda"), 200, rows, 8, 8, 100)
     assert [launch.split()[0] for launch in driver.arguments("cuLaunchKernel")] == grids
 
 
+@pytest.mark.links
 def test_host_code_reads_device_memory_through_a_copy(driver, link_program):
     # The program itself copies once more, after the function has returned.
     driver.run(link_program("squares", "cuda"), 1000)
@@ -82,11 +85,13 @@ def test_run_reports_every_failed_call(driver):
     assert_every_failure_is_reported(driver, HEDDLE, "run", program, "--device=cuda")
 
 
+@pytest.mark.links
 @pytest.mark.parametrize(("name", "arguments"), [("reverse", [0, 1, 0]), ("squares", [10])])
 def test_object_reports_every_failed_call(driver, link_program, name, arguments):
     assert_every_failure_is_reported(driver, link_program(name, "cuda"), *arguments)
 
 
+@pytest.mark.links
 def test_kit_notices_that_no_kernel_ran(driver, tmp_path):
     write_kit(tmp_path / "kit", [read_case(ONE_OP)], "cuda")
     output = driver.run(sys.executable, tmp_path / "kit" / "run.py", status=1).stdout
@@ -106,6 +111,7 @@ def test_run_uses_the_cpu_without_a_driver(without_driver):
     assert "cpu" in device.lower()
 
 
+@pytest.mark.links
 def test_object_without_a_driver_returns_an_error(link_program, without_driver):
     result = run(link_program("squares", "cuda"), 10, env=without_driver, status=2)
     assert "no CUDA driver" in result.stderr
@@ -117,6 +123,7 @@ def test_run_takes_the_newest_target_that_the_gpu_can_run(driver, chip, target):
     assert f".target {target}" in driver.ptx.read_text()
 
 
+@pytest.mark.links
 def test_own_buffers_are_allocated_on_the_stream(driver, link_program):
     driver.run(link_program("squares", "cuda"), 1000)
     driver.assert_order("cuMemPoolCreate", "cuMemAllocFromPoolAsync", "cuLaunchKernel")

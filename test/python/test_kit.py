@@ -14,6 +14,8 @@ from kit.run import SANITIZER_TOOLS, TOGETHER
 from scripts.cases import CASES_DIR, read_case
 from scripts.tools import run
 
+pytestmark = pytest.mark.links
+
 # Integer buffers, a scalar argument, and a returned tensor.
 INTEGERS, SCALAR, TENSOR = NAMES = [
     "effects/block_level_atomic",

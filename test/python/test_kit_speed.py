@@ -50,6 +50,7 @@ def replace_library(library, symbol, body):
     run("gcc", "-shared", "-fPIC", "-xc", "-", "-o", library, stdin=source)
 
 
+@pytest.mark.links
 def test_every_program_is_verified_and_timed_in_both_versions(kit):
     table, result = run_kit(kit, status=0)
     assert list(table) == list(CASES)
@@ -59,6 +60,7 @@ def test_every_program_is_verified_and_timed_in_both_versions(kit):
     assert len(re.findall(r"the copy's .* (met|MISSED)$", result.stdout, re.MULTILINE)) == 11
 
 
+@pytest.mark.links
 @pytest.mark.parametrize(
     ("body", "verdict", "next_cell"),
     [("return 0;", "wrong", r"[\d.]+"), ("abort();", "crashed", "not run")],
@@ -76,6 +78,7 @@ def test_a_bad_program_gets_no_time_and_spares_the_next(kit, body, verdict, next
     assert result.stdout.endswith("failed in the speed table: histogram\n")
 
 
+@pytest.mark.links
 def test_a_peer_that_cannot_run_is_shown_and_fails_nothing(kit):
     keep_only(kit, "saxpy")
     replace_library(kit / SPEED_FOLDER / CUDA_VERSIONS, "cuda_saxpy", "return 35;")
@@ -84,12 +87,14 @@ def test_a_peer_that_cannot_run_is_shown_and_fails_nothing(kit):
     assert "the CUDA runtime gave error 35" in result.stderr
 
 
+@pytest.mark.links
 def test_without_numpy_only_the_cases_run(kit):
     keep_only(kit, "saxpy")
     output = run(sys.executable, "-E", "-S", kit / "run.py").stdout
     assert re.search(r"speed: not measured, .* no NumPy\n\nPASSED: 1 of 1", output)
 
 
+@pytest.mark.links
 def test_events_copy_and_cublas(kit, tmp_path):
     driver = tmp_path / "libcuda.so.1"
     source = Path(__file__).with_name("mock_timed_cuda.c")

@@ -5,6 +5,8 @@ import pytest
 
 from scripts.tools import RUNTIME_LIBRARY, run
 
+pytestmark = pytest.mark.links
+
 ROW = 16384
 SPECIALIZED = f"--input=2x{ROW}xf32"
 
