@@ -18,7 +18,7 @@ install(DIRECTORY docs examples TYPE DOC)
 
 configure_package_config_file(cmake/HeddleConfig.cmake.in HeddleConfig.cmake
   INSTALL_DESTINATION ${package})
-write_basic_package_version_file(HeddleConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(HeddleConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/HeddleConfig.cmake
   ${PROJECT_BINARY_DIR}/HeddleConfigVersion.cmake DESTINATION ${package})
 

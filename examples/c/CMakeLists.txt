@@ -8,7 +8,7 @@ find_package(Heddle 0.1 REQUIRED COMPONENTS Runtime)
 add_custom_command(OUTPUT saxpy.o saxpy.h
   COMMAND Heddle::heddle compile ${PROJECT_SOURCE_DIR}/saxpy.mlir
           --emit object --device ${DEVICE} -o saxpy.o
-  DEPENDS saxpy.mlir VERBATIM)
+  DEPENDS saxpy.mlir Heddle::heddle VERBATIM)
 
 add_executable(saxpy main.c ${PROJECT_BINARY_DIR}/saxpy.o)
 target_include_directories(saxpy PRIVATE ${PROJECT_BINARY_DIR})

@@ -1,0 +1,128 @@
+"""./dev release-check: makes the .deb, the wheel and a FetchContent build, and uses each.
+
+The .deb packs the build folder. The other two are built from a clone of HEAD.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from scripts import tools
+
+SAXPY = tools.ROOT / "examples" / "c" / "saxpy.mlir"
+TOOLCHAIN = {
+    "CC": "clang-22",
+    "CXX": "clang++-22",
+    "LDFLAGS": "-fuse-ld=lld",
+    "CMAKE_GENERATOR": "Ninja",
+}
+BUILD_SECONDS = 3600
+USE_PACKAGE = """
+import pathlib, sys
+import heddle, numpy as np
+
+assert pathlib.Path(heddle.__file__).is_relative_to(sys.prefix), heddle.__file__
+for name in "py.typed", "_native.pyi":
+    assert pathlib.Path(heddle.__file__).with_name(name).exists(), name
+x, y = np.arange(1003, dtype=np.float32), np.ones(1003, np.float32)
+heddle.compile(pathlib.Path(sys.argv[1]), device="cpu")(2.0, x, y)
+np.testing.assert_array_equal(y, 2 * x + 1)
+"""
+
+
+def build_example(source: Path, folder: Path, target: str, *definitions: str) -> Path:
+    """Builds one executable of a CMake project, and returns it."""
+    tools.run("cmake", "-S", source, "-B", folder, *definitions, env=TOOLCHAIN)
+    tools.run("cmake", "--build", folder, "--target", target, timeout=BUILD_SECONDS)
+    return folder / target
+
+
+def verify_saxpy(heddle: Path, program: Path, folder: Path) -> None:
+    """Runs saxpy.mlir, or a mapping of it, with the given command."""
+    x = np.arange(1003, dtype=np.float32)
+    np.save(folder / "x.npy", x)
+    inputs = tools.input_flags(2, folder / "x.npy", folder / "x.npy")
+    tools.run(heddle, "run", program, *inputs, "--device=cpu", "--output-dir", folder)
+    np.testing.assert_array_equal(np.load(folder / "arg2.npy"), 3 * x)
+
+
+def verify_mapper(heddle: Path, folder: Path, *command: tools.Argument) -> None:
+    """The command, given saxpy.mlir, must print a kernel that computes the same."""
+    mapped = tools.run(*command, SAXPY).stdout
+    # `heddle run` would map whatever the command had left.
+    if "gpu.launch" not in mapped or "scf.forall" in mapped or "linalg." in mapped:
+        raise tools.ToolError(f"{command[0]} did not map the program:\n{mapped}")
+    (folder / "mapped.mlir").write_text(mapped)
+    verify_saxpy(heddle, folder / "mapped.mlir", folder)
+
+
+def verify_commands(prefix: Path, folder: Path) -> None:
+    heddle = prefix / "bin" / "heddle"
+    (plugin,) = prefix.rglob("HeddlePlugin.so")
+    pipeline = "--pass-pipeline=builtin.module(heddle-schedule,heddle-map)"
+    verify_saxpy(heddle, SAXPY, folder)
+    verify_mapper(heddle, folder, prefix / "bin" / "heddle-opt", pipeline)
+    verify_mapper(heddle, folder, tools.MLIR_OPT, f"--load-dialect-plugin={plugin}", pipeline)
+
+
+def verify_c_example(prefix: Path, folder: Path, *definitions: str) -> None:
+    (source,) = prefix.glob("share/doc/*/examples/c")
+    flags = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DDEVICE=cpu", *definitions]
+    output = tools.run(build_example(source, folder / "c", "saxpy", *flags)).stdout
+    np.testing.assert_equal(output, f"y[1002] = {3 * 1002}, sum = {3 * sum(range(1003))}\n")
+
+
+def verify_compiler_example(prefix: Path, folder: Path) -> None:
+    (source,) = prefix.glob("share/doc/*/examples/compiler")
+    flag = f"-DCMAKE_PREFIX_PATH={prefix}"
+    compiler = build_example(source, folder / "compiler", "tiny-compiler", flag)
+    verify_mapper(prefix / "bin" / "heddle", folder, compiler)
+
+
+def check_deb(folder: Path) -> None:
+    tools.run("cpack", "--config", tools.BUILD_DIR / "CPackConfig.cmake", "-B", folder)
+    (deb,) = folder.glob("*.deb")
+    depends = tools.run("dpkg-deb", "--field", deb, "Depends").stdout
+    if "libmlir-22" not in depends:
+        raise tools.ToolError(f"{deb.name} does not depend on MLIR: {depends}")
+    tools.run("dpkg-deb", "-x", deb, folder / "root")
+    for verify in verify_commands, verify_c_example, verify_compiler_example:
+        verify(folder / "root" / "usr", folder)
+
+
+def check_wheel(folder: Path, clone: Path, commit: str) -> None:
+    tools.run(sys.executable, "-m", "venv", folder / "venv")
+    commands = folder / "venv" / "bin"
+    make = ["wheel", "--no-deps", "--no-cache-dir", f"--wheel-dir={folder}"]
+    url = f"git+{clone.as_uri()}@{commit}"
+    tools.run(commands / "pip", *make, url, env=TOOLCHAIN, timeout=BUILD_SECONDS)
+    (wheel,) = folder.glob("*.whl")
+    tools.run(commands / "pip", "install", wheel)
+    tools.run(commands / "python", "-I", "-c", USE_PACKAGE, SAXPY)
+    verify_saxpy(commands / "heddle", SAXPY, folder)
+
+
+def check_fetch_content(folder: Path, clone: Path, commit: str) -> None:
+    flags = [f"-DHEDDLE_GIT_URL={clone.as_uri()}", f"-DHEDDLE_GIT_TAG={commit}"]
+    compiler = build_example(clone / "examples" / "compiler", folder, "tiny-compiler", *flags)
+    verify_mapper(tools.HEDDLE, folder, compiler)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory(prefix="heddle-release-") as name:
+        folder, clone = Path(name), Path(name) / "clone"
+        commit = tools.run("git", "-C", tools.ROOT, "rev-parse", "HEAD").stdout.strip()
+        tools.run("git", "clone", tools.ROOT, clone)
+        print("Checking the .deb", flush=True)
+        check_deb(folder / "deb")
+        print(f"Checking the wheel of {commit}, which takes a full build", flush=True)
+        check_wheel(folder / "wheel", clone, commit)
+        print("Checking FetchContent, which takes another", flush=True)
+        check_fetch_content(folder / "fetch", clone, commit)
+    print("All three work.")
+
+
+if __name__ == "__main__":
+    main()
