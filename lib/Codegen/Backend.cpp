@@ -1,4 +1,5 @@
 #include "Stages.h"
+#include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -45,6 +46,10 @@ void heddle::optimize(Module &module, TargetMachine &machine, unsigned level) {
   const std::array levels = {OptimizationLevel::O0, OptimizationLevel::O1,
                              OptimizationLevel::O2, OptimizationLevel::O3};
   builder.buildPerModuleDefaultPipeline(levels[level]).run(module, modules);
+  for (Function &function : module)
+    if (!function.isDeclaration())
+      narrowComparisons(function,
+                        functions.getResult<ScalarEvolutionAnalysis>(function));
 }
 
 std::string heddle::emitCode(Module &module, TargetMachine &machine,

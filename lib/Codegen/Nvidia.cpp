@@ -16,9 +16,13 @@ static constexpr llvm::StringLiteral kToolkitRemedy =
 /// one whose `ptxas` is on the PATH.
 static std::string findInToolkit(StringRef file) {
   llvm::SmallString<128> path = mlir::NVVM::getCUDAToolkitPath();
-  if (path.empty())
-    if (auto ptxas = llvm::sys::findProgramByName("ptxas"))
-      path = llvm::sys::path::parent_path(llvm::sys::path::parent_path(*ptxas));
+  if (path.empty()) {
+    auto ptxas = llvm::sys::findProgramByName("ptxas");
+    path =
+        ptxas
+            ? llvm::sys::path::parent_path(llvm::sys::path::parent_path(*ptxas))
+            : "/usr/local/cuda";
+  }
   llvm::sys::path::append(path, file);
   return std::string(path);
 }

@@ -8,6 +8,10 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
+namespace llvm {
+class ScalarEvolution;
+} // namespace llvm
+
 namespace heddle {
 
 constexpr llvm::StringLiteral kBodySymbol = "heddle_body";
@@ -114,6 +118,9 @@ void finishHost(CompiledProgram &program, const CompileOptions &options);
 std::unique_ptr<llvm::TargetMachine> makeMachine(llvm::StringRef triple,
                                                  llvm::StringRef chip,
                                                  llvm::StringRef features);
+
+/// Compares in 32 bits where both sides fit.
+void narrowComparisons(llvm::Function &function, llvm::ScalarEvolution &ranges);
 
 std::string emitCode(llvm::Module &module, llvm::TargetMachine &machine,
                      llvm::CodeGenFileType type);

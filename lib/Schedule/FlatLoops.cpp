@@ -121,7 +121,9 @@ void FlatLoop::buildKernel(int64_t vectorLanes) {
       !trips[laneDim - 1].isAtMost(kRowsPerThread - 1) &&
       !nest.countIterations().isAtMost(kBlockThreads * kFillingBlocks))
     std::tie(laneDim, lanes) = std::pair(laneDim - 1, kRowsPerThread);
-  items[laneDim] = divideUp(trips[laneDim], lanes);
+  // Each iteration of the tail is an item after those with all their lanes.
+  Index whole = trips[laneDim] / lanes;
+  items[laneDim] = whole + trips[laneDim] % lanes;
   // Warps start at multiples of their size, as the rows of buffers tend to.
   const Nest::Range &fastest = nest.ranges.back();
   int64_t shift = 0;
@@ -136,20 +138,19 @@ void FlatLoop::buildKernel(int64_t vectorLanes) {
   auto buildItem = [&](Index item, Value ownTable) {
     SmallVector<Index> point = delinearize(item, items);
     point.back() = point.back() - shift;
-    Index first = point[laneDim] = point[laneDim] * lanes, end = trips[laneDim];
+    Index place = point[laneDim];
+    auto buildFrom = [&](Index first, int64_t count) {
+      point[laneDim] = first;
+      buildLanes(point, laneDim, count, ownTable);
+    };
     builder.when(
         isPadded ? builder.isBelow(point.back(), trips.back()) : nullptr, [&] {
           builder.when(
-              end.isMultipleOf(lanes)
+              trips[laneDim].isMultipleOf(lanes)
                   ? nullptr
-                  : builder.isBelow(first + (lanes - 1), end),
-              [&] { buildLanes(point, laneDim, lanes, ownTable); },
-              [&] {
-                builder.loop(first, end, 1, [&](Index index) {
-                  point[laneDim] = index;
-                  buildLanes(point, laneDim, 1, ownTable);
-                });
-              });
+                  : builder.isBelow(place, whole),
+              [&] { buildFrom(place * lanes, lanes); },
+              [&] { buildFrom(whole * (lanes - 1) + place, 1); });
         });
   };
   if (table)

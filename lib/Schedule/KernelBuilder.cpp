@@ -151,19 +151,27 @@ void KernelBuilder::loop(Index first, Index end, Index step,
   });
 }
 
-Values KernelBuilder::share(Index count, Index worker, Index workers,
-                            ValueRange carried, Update body) {
-  if (!workers.isStatic() || !count.isStatic())
-    return loop(worker, count, workers, carried, body);
+Values KernelBuilder::share(Index count, Index slice, Index slices,
+                            Index worker, int64_t workers, ValueRange carried,
+                            Update body) {
+  Index first = 0, length = count;
+  if (!slices.is(1)) {
+    length = divideUp(count, slices * workers) * workers;
+    first = slice * length;
+    if (!length.isStatic() || !count.is(length.constant * slices.constant))
+      length = minimum(length, count - first);
+  }
+  first = first + worker;
+  auto pass = [&](Index base, ValueRange in) { return body(first + base, in); };
+  if (!length.isStatic())
+    return loop(0, length - worker, workers, carried, pass);
   // Passes that all workers make have a constant count, and so can be unrolled.
-  Index whole = count - count % workers;
-  Values values =
-      loop(0, whole, workers, carried,
-           [&](Index base, ValueRange in) { return body(base + worker, in); });
-  if (whole.constant == count.constant)
+  Index whole = length - length % workers;
+  Values values = loop(0, whole, workers, carried, pass);
+  if (whole.constant == length.constant)
     return values;
-  return when(isBelow(worker, count - whole), values,
-              [&] { return body(whole + worker, values); });
+  return when(isBelow(worker, length - whole), values,
+              [&] { return pass(whole, values); });
 }
 
 void KernelBuilder::when(Value condition, function_ref<void()> body,

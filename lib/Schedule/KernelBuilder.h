@@ -67,9 +67,10 @@ public:
   using Update = llvm::function_ref<Values(Index, mlir::ValueRange)>;
   Values loop(Index first, Index end, Index step, mlir::ValueRange carried,
               Update body);
-  /// Gives worker `worker` of `workers` every so many of `count` items.
-  Values share(Index count, Index worker, Index workers,
-               mlir::ValueRange carried, Update body);
+  /// Cuts `count` items into `slices` runs, and gives `worker` every so many of
+  /// run `slice`. Runs keep the offsets between a thread's items constant.
+  Values share(Index count, Index slice, Index slices, Index worker,
+               int64_t workers, mlir::ValueRange carried, Update body);
   /// A null condition holds.
   void when(mlir::Value condition, llvm::function_ref<void()> body,
             llvm::function_ref<void()> otherwise = {});

@@ -63,16 +63,16 @@ static SmallVector<scf::ParallelOp> findInnerLoops(ArrayRef<Operation *> ops) {
   return loops;
 }
 
-/// Has a block add up every so many of `count` items, with thread 0 at `first`.
+/// Has a block add up slice number `slice` of `count` items.
 static Values reduceInBlock(KernelBuilder &builder,
                             ArrayRef<Combiner> combiners, int64_t threads,
-                            Index count, Index first, Index stride,
+                            Index count, Index slice, Index slices,
                             function_ref<Values(Index)> buildTerms) {
   return reduceAcrossThreads(builder, threads, combiners, [&](Index thread) {
     Values neutrals;
     for (const Combiner &combiner : combiners)
       neutrals.push_back(combiner.getNeutral(builder));
-    return builder.share(count, first + thread, stride, neutrals,
+    return builder.share(count, slice, slices, thread, threads, neutrals,
                          [&](Index item, ValueRange totals) {
                            Values next = buildTerms(item);
                            for (auto [combiner, total, term] :
@@ -102,7 +102,7 @@ static void shareInnerLoop(scf::ParallelOp loop, int64_t threads,
       matchCombiners(loop).value_or(SmallVector<Combiner>());
   replace(builder, loop, combiners,
           reduceInBlock(
-              builder, combiners, threads, nest.countIterations(), 0, threads,
+              builder, combiners, threads, nest.countIterations(), 0, 1,
               [&](Index item) { return nest.buildIteration(builder, item); }));
 }
 
@@ -120,8 +120,7 @@ static void buildReduction(KernelBuilder &builder, scf::ParallelOp loop,
           buffers.emplace_back(builder.allocate(blocks, combiner.getType())));
     builder.forall(Level::Block, blocks, [&](Index block) {
       Values totals = reduceInBlock(builder, combiners, kBlockThreads, count,
-                                    block * kBlockThreads,
-                                    blocks * kBlockThreads, buildTerms);
+                                    block, blocks, buildTerms);
       for (auto [total, buffer] : llvm::zip(totals, partials))
         builder.store(total, buffer, block);
     });

@@ -111,11 +111,14 @@ static RowShape chooseShape(const Fusion &fusion, int64_t lanes,
     return shape;
   }
   // More work in each thread dilutes the cost of combining, given enough rows.
-  bool hasFewRows =
-      fusion.getVolume(fusion.parallelDims).isAtMost(2 * kFillingBlocks);
-  int64_t each = hasFewRows ? 2
-                 : keeps    ? std::max<int64_t>(1, kMaxKept / lanes)
-                            : 16;
+  Index rows = fusion.getVolume(fusion.parallelDims);
+  bool warpsFill =
+      rows.isStatic() &&
+      rows.constant >= kFillingBlocks * kBlockThreads / target.warpSize;
+  int64_t each = rows.isAtMost(2 * kFillingBlocks) ? 2
+                 : keeps     ? std::max<int64_t>(1, kMaxKept / lanes)
+                 : warpsFill ? 64
+                             : 16;
   shape.threads =
       std::clamp<int64_t>(llvm::PowerOf2Ceil(divideUp(vectors, each).constant),
                           target.warpSize, kBlockThreads);

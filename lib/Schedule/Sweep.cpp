@@ -47,19 +47,17 @@ Values Sweep::visit(Evaluator &point, ValueRange totals) const {
 
 Values Sweep::run(Index worker, int64_t workers, int64_t lanes) const {
   const Fusion &fusion = row.fusion;
-  Index allWorkers = workers;
-  if (std::optional<unsigned> slice = fusion.sliceDim) {
-    worker = row.getIndex(*slice) * workers + worker;
-    allWorkers = fusion.sizes[*slice] * workers;
-  }
+  Index slice = fusion.sliceDim ? row.getIndex(*fusion.sliceDim) : 0;
+  Index slices = fusion.sliceDim ? fusion.sizes[*fusion.sliceDim] : 1;
   Values totals = getNeutrals();
   auto visitAll = [&](Index first, Index count, int64_t width) {
-    totals = row.builder.share(
-        count, worker, allWorkers, totals, [&](Index item, ValueRange carried) {
-          Evaluator point = Evaluator::inside(row);
-          point.bind(fusion.reductionDims, first + item * width, width);
-          return visit(point, carried);
-        });
+    totals = row.builder.share(count, slice, slices, worker, workers, totals,
+                               [&](Index item, ValueRange carried) {
+                                 Evaluator point = Evaluator::inside(row);
+                                 point.bind(fusion.reductionDims,
+                                            first + item * width, width);
+                                 return visit(point, carried);
+                               });
   };
   Index length = fusion.getVolume(fusion.reductionDims);
   visitAll(0, length / lanes, lanes);

@@ -61,10 +61,10 @@ void Table::build(KernelBuilder &builder, Index items,
   SmallVector<Index> shape(type.getShape());
   Index blocks =
       minimum(divideUp(items, kBlockThreads * kItemsPerThread), kFillingBlocks);
-  auto share = [&](Index count, Index first, Index stride,
+  auto share = [&](Index count, Index slice, Index slices,
                    function_ref<void(Index)> each) {
     builder.forall(Level::Thread, kBlockThreads, [&](Index thread) {
-      builder.share(count, first + thread, stride, {},
+      builder.share(count, slice, slices, thread, kBlockThreads, {},
                     [&](Index item, ValueRange) {
                       each(item);
                       return Values();
@@ -76,12 +76,11 @@ void Table::build(KernelBuilder &builder, Index items,
         builder, MemRefType::get(type.getShape(), type.getElementType()));
     Value neutral = arith::getIdentityValue(kind, type.getElementType(),
                                             builder, builder.getLoc());
-    share(type.getNumElements(), 0, kBlockThreads, [&](Index entry) {
+    share(type.getNumElements(), 0, 1, [&](Index entry) {
       builder.store(neutral, own, delinearize(entry, shape));
     });
-    share(items, block * kBlockThreads, blocks * kBlockThreads,
-          [&](Index item) { body(item, own); });
-    share(type.getNumElements(), 0, kBlockThreads, [&](Index entry) {
+    share(items, block, blocks, [&](Index item) { body(item, own); });
+    share(type.getNumElements(), 0, 1, [&](Index entry) {
       SmallVector<Index> at = delinearize(entry, shape);
       Value total = builder.load(own, at);
       memref::AtomicRMWOp::create(builder, kind, total, buffer,
