@@ -1,8 +1,9 @@
 """One compiled version of a program, and the 8-byte slots through which it is called."""
 
 import functools
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,8 @@ class Binary:
     arguments: list[Parameter]
     results: list[Parameter]
     num_slots: int
+    # Names it in another process. The code cannot: programs of different types may share that.
+    key: uuid.UUID = field(default_factory=uuid.uuid4)
 
     @functools.cached_property
     def program(self) -> _native.Program:

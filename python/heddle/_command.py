@@ -57,9 +57,11 @@ class Workspace:
             messages = messages.replace(path, name)
         if result.returncode not in (0, 1):
             raise CompileError(messages or f"heddle ended with status {result.returncode}")
-        if messages:
+        # What a schedule prints comes before the JSON.
+        printed, _, members = f"\n{output}".rpartition("\n{")
+        if messages := f"{messages}{printed}".strip():
             warnings.warn(messages, CompileWarning, stacklevel=2)
-        answer: dict[str, Any] = json.loads(output)
+        answer: dict[str, Any] = json.loads("{" + members)
         return answer
 
 

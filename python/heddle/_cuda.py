@@ -68,7 +68,7 @@ def find_stream(values: Sequence[Any], stream: Any) -> int | None:
     if stream is None and "cupy" in libraries:
         stream = sys.modules["cupy"].cuda.get_current_stream()
     handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    if handle is not None and (not isinstance(handle, int) or handle < 0):
+    if handle is not None and not (isinstance(handle, int) and 0 <= handle < 1 << 64):
         raise ArgumentError(f"the stream must be a CUDA stream or its handle, not {stream!r}")
     return handle
 
@@ -96,7 +96,7 @@ def borrow(index: int, type: Type, value: Any, ordinal: int, stream: int) -> Ten
         raise type.refuse(index, f"an array on GPU {home}, while GPU {ordinal} is the current one")
     try:
         array = _native.Imported(value.__dlpack__(stream=stream or _DEFAULT_STREAM))
-    except (BufferError, RuntimeError, TypeError) as error:
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise type.refuse(index, f"an array that cannot be lent: {error}") from error
     code, bits = array.dtype
     kind = next((kind for kind, number in _CODES.items() if number == code), f"code {code}, ")
@@ -110,23 +110,38 @@ def borrow(index: int, type: Type, value: Any, ordinal: int, stream: int) -> Ten
     return Tensor(View(array.address, array.shape, strides), size, array)
 
 
-def protect(values: Sequence[Tensor | Array], copied: Sequence[bool], stream: int) -> list[Any]:
+def find_overlaps(values: Sequence[Tensor | Array], written: Sequence[bool]) -> list[list[int]]:
+    """The pairs of arrays whose extents overlap, and of which one is written."""
+    tensors = [(index, value) for index, value in enumerate(values) if isinstance(value, Tensor)]
     return [
-        value.copy(stream) if isinstance(value, Tensor) and copy else value
-        for value, copy in zip(values, copied, strict=True)
+        [i, j]
+        for (i, a), (j, b) in combinations(tensors, 2)
+        if (written[i] or written[j]) and a.view.address < b.end and b.view.address < a.end
     ]
 
 
-def suit_specialized(values: Sequence[Tensor | Array], written: Sequence[bool]) -> bool:
-    """Whether all arrays are aligned, and those that are written lie apart from the rest."""
-    tensors = {index: value for index, value in enumerate(values) if isinstance(value, Tensor)}
-    for index, tensor in tensors.items():
-        if written[index] and may_repeat(tensor.view.shape, tensor.view.strides):
+def protect(
+    types: Sequence[Type],
+    values: Sequence[Tensor | Array],
+    written: Sequence[bool],
+    in_place: bool,
+    stream: int,
+) -> list[Tensor | Array]:
+    """Copies the tensors whose value the program would otherwise change."""
+    passed = list(values)
+    for index, (type, value) in enumerate(zip(types, values, strict=True)):
+        if not isinstance(value, Tensor):
+            continue
+        if written[index] and may_repeat(value.view.shape, value.view.strides):
             raise ArgumentError(f"argument {index} is written, and overlaps itself; pass a copy")
-    return all(tensor.view.address % _ALIGNMENT == 0 for tensor in tensors.values()) and not any(
-        (written[i] or written[j]) and a.view.address < b.end and b.view.address < a.end
-        for (i, a), (j, b) in combinations(tensors.items(), 2)
-    )
+        is_shared = any(index in pair for pair in find_overlaps(passed, written))
+        if type.is_tensor and (is_shared or (written[index] and not in_place)):
+            passed[index] = value.copy(stream)
+    return passed
+
+
+def are_aligned(values: Sequence[Tensor | Array]) -> bool:
+    return all(v.view.address % _ALIGNMENT == 0 for v in values if isinstance(v, Tensor))
 
 
 def call(binary: Binary, values: Sequence[Tensor | Array], ordinal: int, stream: int) -> list[Any]:

@@ -15,10 +15,10 @@ Device = Literal["auto", "cuda", "cpu"]
 class Kernel:
     """A program that compiles itself once for each set of shapes. `compile` makes one."""
 
-    def __init__(self, job: Job, device: Device, in_place: bool) -> None:
+    def __init__(self, job: Job, device: Device, in_place: bool, may_overlap: bool) -> None:
         if device not in ("auto", "cuda", "cpu"):
             raise ArgumentError(f"the device must be 'auto', 'cuda' or 'cpu', not {device!r}")
-        self._job, self._in_place = job, in_place
+        self._job, self._in_place, self._may_overlap = job, in_place, may_overlap
         self.entry, self._types = read_signature(job)
         self._binaries: dict[tuple[str, ...], Binary] = {}
         self._lock = threading.Lock()
@@ -65,11 +65,15 @@ class Kernel:
                 self._binaries[key] = build(self._job, self._gpu, key)
             return self._binaries[key]
 
-    def _find_writes(self, binary: Binary, of_tensors: bool) -> list[bool]:
-        return [
-            parameter.is_written and type.is_tensor == of_tensors
-            for parameter, type in zip(binary.arguments, self._types, strict=True)
-        ]
+    def _permit_overlaps(self, groups: Sequence[Sequence[int]]) -> None:
+        # Even general code takes the iterations of a parallel loop to be independent, and only
+        # the caller knows whether these arrays leave them so.
+        if groups and not self._may_overlap:
+            raise ArgumentError(
+                f"argument {groups[0][1]} overlaps argument {groups[0][0]}, and one is written; "
+                "pass a copy or, if the iterations of each parallel loop stay independent, "
+                "compile with may_overlap=True"
+            )
 
     def _call_from_host(self, arguments: Sequence[Any], stream: int) -> list[Any]:
         arrays = [
@@ -77,8 +81,12 @@ class Kernel:
             for index, (type, value) in enumerate(zip(self._types, arguments, strict=True))
         ]
         binary = self._get_binary([array.shape for array in arrays])
-        written = self._find_writes(binary, of_tensors=False)
+        written = [
+            parameter.is_written and not type.is_tensor
+            for parameter, type in zip(binary.arguments, self._types, strict=True)
+        ]
         groups = _host.group_overlaps(self._types, arrays, written)
+        self._permit_overlaps(groups)
         if groups:
             binary = self._get_binary(None)
         run = functools.partial(_host.execute, stream=stream) if self._gpu else _worker.run
@@ -97,9 +105,11 @@ class Kernel:
         shapes = [value.view.shape if isinstance(value, _cuda.Tensor) else () for value in values]
         # Each version reuses the memory of tensors in its own way.
         for binary in map(self._get_binary, (shapes, None)):
-            reused = self._find_writes(binary, of_tensors=True)
-            passed = values if self._in_place else _cuda.protect(values, reused, stream)
-            if _cuda.suit_specialized(passed, [p.is_written for p in binary.arguments]):
+            written = [parameter.is_written for parameter in binary.arguments]
+            passed = _cuda.protect(self._types, values, written, self._in_place, stream)
+            overlaps = _cuda.find_overlaps(passed, written)
+            self._permit_overlaps(overlaps)
+            if not overlaps and _cuda.are_aligned(passed):
                 break
         results = _cuda.call(binary, passed, ordinal, stream)
         # The caller may go on in a stream that does not wait for the default one.
@@ -117,9 +127,12 @@ def compile(
     device: Device = "auto",
     fma: bool = True,
     in_place: bool = False,
+    may_overlap: bool = False,
 ) -> Kernel:
     """Makes a callable of MLIR text, bytecode, or the file at a `Path`.
 
     With `in_place`, the program may overwrite the GPU arrays that it is given for tensors.
+    With `may_overlap`, arrays for memrefs may share memory that is written; the caller ensures
+    that the iterations of each parallel loop and linalg op stay independent.
     """
-    return Kernel(Job(source, entry, schedule, target, fma), device, in_place)
+    return Kernel(Job(source, entry, schedule, target, fma), device, in_place, may_overlap)

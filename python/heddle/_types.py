@@ -120,9 +120,12 @@ class Type:
 
     def to_array(self, index: int, value: Any) -> Array:
         """A view of the host's array `value`."""
-        if not isinstance(value, np.ndarray):
+        if np.isscalar(value):
+            # Read-only, since the caller would not see a write.
+            value = np.broadcast_to(value, ())
+        elif not isinstance(value, np.ndarray):
             try:
-                value = np.asarray(value) if np.isscalar(value) else np.from_dlpack(value)
+                value = np.from_dlpack(value)
             except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
                 raise self.refuse(index, f"a {type(value).__name__}: {error}") from error
         if np.ma.isMaskedArray(value):
@@ -134,10 +137,13 @@ class Type:
     def to_scalar(self, index: int, value: Any) -> Array:
         """`value` as an array of no dimensions."""
         try:
-            if self.dtype.kind == "f" and not isinstance(value, str | bytes):
-                return np.array(float(value), self.dtype)
+            if self.dtype.kind == "f" and not isinstance(value, str | bytes | np.complexfloating):
+                with np.errstate(over="raise"):
+                    return np.array(float(value), self.dtype)
             number = operator.index(bool(value) if isinstance(value, np.bool_) else value)
-        except (OverflowError, TypeError, ValueError) as error:
+        except ArithmeticError as error:
+            raise self.refuse(index, "a number too large for it") from error
+        except (TypeError, ValueError) as error:
             raise self.refuse(index, f"a {type(value).__name__}") from error
         size = self.dtype.itemsize
         half = 1 << 8 * size - 1

@@ -7,7 +7,8 @@ import signal
 import subprocess
 import sys
 import threading
-from dataclasses import replace
+import uuid
+import weakref
 from typing import IO
 
 from heddle._binary import Binary
@@ -20,13 +21,15 @@ _START = "import sys; sys.path[:] = sys.argv[3:]; import heddle._worker as w; w.
 def serve() -> None:
     # The parent answers an interrupt, by ending this process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    loaded: dict[bytes, Binary] = {}
+    loaded: dict[uuid.UUID, Binary] = {}
     with os.fdopen(int(sys.argv[1]), "rb") as requests, os.fdopen(int(sys.argv[2]), "wb") as out:
         while requests.peek():
-            binary, call = pickle.load(requests)
+            binary, call, unused = pickle.load(requests)
+            for key in unused:
+                del loaded[key]
             answer: Outcome | Exception
             try:
-                answer = execute(loaded.setdefault(binary.code, binary), call)
+                answer = execute(loaded.setdefault(binary.key, binary), call)
             except (RunError, MemoryError) as error:
                 answer = error
             pickle.dump(answer, out, pickle.HIGHEST_PROTOCOL)
@@ -46,6 +49,16 @@ class _Process:
             os.close(descriptor)
         self.requests: IO[bytes] = os.fdopen(our_output, "wb", buffering=0)
         self.answers: IO[bytes] = os.fdopen(our_input, "rb")
+        self.loaded: dict[uuid.UUID, weakref.ref[Binary]] = {}
+
+    def send(self, binary: Binary, call: Call) -> None:
+        unused = [key for key, alive in self.loaded.items() if alive() is None]
+        for key in unused:
+            del self.loaded[key]
+        self.loaded[binary.key] = weakref.ref(binary)
+        request = memoryview(pickle.dumps((binary, call, unused), pickle.HIGHEST_PROTOCOL))
+        while request:
+            request = request[self.requests.write(request) :]
 
     def stop(self) -> int:
         self.child.kill()
@@ -74,9 +87,7 @@ class _Worker:
         with self.lock:
             process = self.process = self.process or _Process()
             try:
-                request = memoryview(pickle.dumps((replace(binary), call)))
-                while request:
-                    request = request[process.requests.write(request) :]
+                process.send(binary, call)
                 answer: Outcome | Exception = pickle.load(process.answers)
                 if isinstance(answer, Exception):
                     raise answer
