@@ -5,6 +5,7 @@ Each page gets an empty folder with a copy of examples/, and its blocks are take
 - A block whose first line is `// file: NAME` is written to that file.
 - In a `console` block, bash runs each `$ ` line, which must print the lines below it; `...` stands
   for any text. It must exit with 0, unless `$ echo $?` comes next and shows another status.
+- The `pycon` blocks of a page make one doctest.
 """
 
 import os
@@ -26,10 +27,6 @@ COMMAND = re.compile(
     r"(?:\$ echo \$\?\n(?P<status>\d+)\n)?",
     re.MULTILINE,
 )
-
-
-def name_page(page):
-    return page.name
 
 
 def is_shown(output, shown):
@@ -55,9 +52,16 @@ def run_session(session, folder, env):
         assert result.returncode == int(step["status"] or 0), seen
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```console" in page.read_text()], ids=name_page
-)
+def list_pages(language):
+    """The pages with such blocks, marked if the blocks need what only a full build has."""
+    for page in PAGES:
+        blocks = [text for kind, text in BLOCK.findall(page.read_text()) if kind == language]
+        links = re.search("HeddleRuntime|HeddlePlugin|import heddle", "".join(blocks))
+        if blocks:
+            yield pytest.param(page, marks=[pytest.mark.links] if links else [], id=page.name)
+
+
+@pytest.mark.parametrize("page", list(list_pages("console")))
 def test_commands_print_what_the_page_shows(page, tmp_path, without_driver):
     folder = tmp_path / "checkout"
     shutil.copytree(tools.ROOT / "examples", folder / "examples")
@@ -71,6 +75,15 @@ def test_commands_print_what_the_page_shows(page, tmp_path, without_driver):
             (folder / file[1]).write_text(text)
         elif language == "console":
             run_session(text, folder, env)
+
+
+@pytest.mark.parametrize("page", list(list_pages("pycon")))
+def test_python_prints_what_the_page_shows(page, tmp_path, without_driver, monkeypatch):
+    blocks = [text for kind, text in BLOCK.findall(page.read_text()) if kind == "pycon"]
+    (tmp_path / "page.txt").write_text("\n".join(blocks))
+    monkeypatch.chdir(tools.ROOT)
+    env = {**without_driver, "PYTHONPATH": str(tools.BUILD_DIR / "python")}
+    tools.run(sys.executable, "-m", "doctest", "-o", "ELLIPSIS", tmp_path / "page.txt", env=env)
 
 
 def read_prose(page):
