@@ -1,6 +1,8 @@
 // From the kernels' LLVM IR to the assembly of either vendor.
 
 #include "Stages.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/SourceMgr.h"
@@ -70,8 +72,22 @@ LogicalResult heddle::finishForGpu(std::unique_ptr<Module> kernels,
   program.device = std::move(kernels);
   if (failed(checkLoadable(program, target, loc)))
     return failure();
+  // LLVM's own handler would end the process.
+  std::string errors;
+  program.context->setDiagnosticHandlerCallBack(
+      [](const DiagnosticInfo *info, void *text) {
+        raw_string_ostream stream(*static_cast<std::string *>(text));
+        DiagnosticPrinterRawOStream printer(stream);
+        if (info->getSeverity() == DS_Error)
+          info->print(printer);
+      },
+      &errors);
   // The back end rewrites the module that it is given.
   program.assembly = emitCode(*CloneModule(*program.device), *machine,
                               CodeGenFileType::AssemblyFile);
-  return success();
+  program.context->setDiagnosticHandlerCallBack(nullptr);
+  if (errors.empty())
+    return success();
+  return mlir::emitError(loc) << "cannot generate code for " << target.name
+                              << ": " << StringRef(errors).rtrim();
 }

@@ -63,7 +63,9 @@ static LogicalResult lowerModule(gpu::GPUModuleOp module,
       return emitError(foreign->getLoc())
              << "'" << foreign->getName() << "' does not exist on "
              << options.target->name << "; use ops of the gpu dialect";
-    lowering = "convert-gpu-to-rocdl{runtime=HIP chipset=" +
+    // The general lowering of math would win over the calls of ROCm's library.
+    lowering = "convert-gpu-to-rocdl{runtime=HIP allowed-dialects=arith,cf,"
+               "complex,func,index,memref,ub,vector chipset=" +
                options.target->name.str() + "}";
   }
   return runPasses(

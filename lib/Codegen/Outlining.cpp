@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -113,6 +114,14 @@ static LogicalResult checkKernels(gpu::GPUModuleOp kernels,
                << "a function that cannot be inlined into its kernel would see "
                   "a copy of this global; pass the buffer as an argument";
     }
+    if (isa<vector::PrintOp>(op))
+      return emitError(op->getLoc())
+             << "a kernel cannot run vector.print; use gpu.printf";
+    if (isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op) &&
+        op->getResult(0).getType().isIntOrFloat() &&
+        op->getResult(0).getType().getIntOrFloatBitWidth() < 8)
+      return emitError(op->getLoc())
+             << "an atomic needs whole bytes; use a buffer of i8 or wider";
     auto kernel = dyn_cast<gpu::GPUFuncOp>(op->getParentOp());
     std::optional<ArrayRef<int32_t>> block =
         kernel ? kernel.getKnownBlockSize() : std::nullopt;
@@ -129,6 +138,24 @@ static LogicalResult checkKernels(gpu::GPUModuleOp kernels,
   return failure(result.wasInterrupted());
 }
 
+/// Runs MLIR's pass, which drops the launches' attributes.
+static LogicalResult outline(ModuleOp module) {
+  StringRef name = NVVM::NVVMDialect::getMinctasmAttrName();
+  SmallVector<Attribute> bounds;
+  module.walk([&](Operation *op) {
+    if (isa<gpu::LaunchOp, gpu::LaunchFuncOp>(op))
+      bounds.push_back(op->getAttr(name));
+  });
+  if (failed(runPasses(module, "gpu-kernel-outlining")))
+    return failure();
+  const Attribute *next = bounds.begin();
+  module.walk([&](gpu::LaunchFuncOp launch) {
+    if (Attribute bound = *next++)
+      module.lookupSymbol(launch.getKernel())->setAttr(name, bound);
+  });
+  return runPasses(module, "symbol-dce");
+}
+
 LogicalResult heddle::outlineKernels(ModuleOp module,
                                      const CompileOptions &options) {
   WalkResult result = module.walk([](gpu::LaunchOp launch) -> WalkResult {
@@ -137,8 +164,7 @@ LogicalResult heddle::outlineKernels(ModuleOp module,
       return op->hasTrait<OpTrait::ConstantLike>();
     });
   });
-  if (result.wasInterrupted() ||
-      failed(runPasses(module, "gpu-kernel-outlining,symbol-dce")))
+  if (result.wasInterrupted() || failed(outline(module)))
     return failure();
   for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
     if (failed(checkKernels(kernels, *options.target)))

@@ -121,8 +121,9 @@ heddle::resolveInputs(func::FuncOp entry, ArrayRef<std::string> texts) {
   if (!givesAll &&
       static_cast<size_t>(llvm::count_if(types, needsInput)) != texts.size()) {
     std::string message = llvm::formatv(
-        "@{0} takes {1} inputs, and got {2}; give one --input for each of:",
-        entry.getName(), types.size(), texts.size());
+        "@{0} takes {1} input{2}, and got {3}; give one --input for each of:",
+        entry.getName(), types.size(), types.size() == 1 ? "" : "s",
+        texts.size());
     for (auto [index, type] : llvm::enumerate(types))
       message += llvm::formatv("\n  argument {0}: {1}", index, type);
     return createStringError(message);

@@ -2,7 +2,9 @@
 
 #include "Ids.h"
 #include "Planning.h"
+#include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -135,6 +137,12 @@ gpu::LaunchOp heddle::prepareLaunch(RewriterBase &rewriter,
                                                rewriter, launch.getLoc(),
                                                plan.shape.block[axis]));
   });
+  for (const MappedLoop *loop : plan.loops.getRoots())
+    if (auto blocks = loop->op->getAttrOfType<IntegerAttr>(kMinBlocksAttrName);
+        blocks && plan.options.target->vendor == Vendor::Nvidia)
+      rewriter.modifyOpInPlace(launch, [&] {
+        launch->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), blocks);
+      });
   if (plan.gate)
     skipIfEmpty(rewriter, launch, *plan.gate);
   return launch;

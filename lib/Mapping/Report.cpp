@@ -1,5 +1,6 @@
 #include "heddle/Mapping/Report.h"
 
+#include "heddle/IR/Heddle.h"
 #include "mlir/IR/Remarks.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
@@ -94,6 +95,8 @@ std::string heddle::describeCause(const Sync &sync) {
   case Sync::Cause::Reuse:
     return "the memory of " + first + " is used again, at " + lines;
   case Sync::Cause::Broadcast:
+    if (sync.earlierBuffer && sync.earlierBuffer.getDefiningOp<ReduceOp>())
+      return "warps exchange their parts of " + first;
     return "one thread computes " + first + ", and the others need it";
   case Sync::Cause::Requested:
     return "keep_barriers asks for it";

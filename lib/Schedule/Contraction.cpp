@@ -4,6 +4,7 @@
 
 #include "Strategies.h"
 #include "heddle/Analysis/Access.h"
+#include "heddle/IR/Heddle.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -246,6 +247,11 @@ void Tiling::build() {
                                divideUp(sizes[1], side)};
   builder.forall(Level::Block, multiply(blocks), [&](Index block) {
     SmallVector<Index> place = delinearize(block, blocks);
+    // A second block hides the barriers, if the first leaves it registers.
+    // With sizes to keep in them too, it would spill.
+    if (spans > 1 && length.isStatic() && multiply(blocks).isStatic())
+      builder.getInsertionBlock()->getParentOp()->setAttr(
+          kMinBlocksAttrName, builder.getI32IntegerAttr(2));
     origin = {place[1] * side, place[2] * side};
     Evaluator tile(builder, fusion);
     tile.bind(shape.batch, place[0]);

@@ -101,7 +101,9 @@ void python::bindArrays(nb::module_ &module) {
                    })
       .def_prop_ro("dtype", [](const Imported &self) {
         nb::dlpack::dtype type = self.array.dtype();
-        return std::pair<int, int>(type.code, type.bits * type.lanes);
+        // Elements that are vectors suit no argument.
+        return std::pair<int, int>(type.lanes == 1 ? type.code : -1,
+                                   type.bits * type.lanes);
       });
   module.def("export", [](uintptr_t address, const std::vector<size_t> &shape,
                           const std::vector<int64_t> &strides,

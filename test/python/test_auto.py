@@ -78,6 +78,20 @@ def sized_inputs():
         )
     yield pytest.param("matmul", inputs_for("matmul", 33, 45, 0), [], id="matmul-no depth")
     yield pytest.param("dot", inputs_for("dot", 0, 300007, 0), [GENERAL], id="dot-long")
+    # Large enough for more work in each thread or for slices, and with a last part that is short.
+    ragged = {
+        "bias_relu": (1031, 1028, 0),
+        "column_sum": (4099, 36, 0),
+        "dot": (0, 300007, 0),
+        "histogram": (0, 100003, 0),
+        "row_sum": (8195, 132, 0),
+        "saxpy": (0, 2**20 + 4099, 0),
+        "stencil": (263, 1031, 0),
+        "transpose": (100, 164, 0),
+    }
+    for name, sizes in ragged.items():
+        yield pytest.param(name, inputs_for(name, *sizes), [], id=f"{name}-ragged")
+        yield pytest.param(name, inputs_for(name, *sizes), [GENERAL], id=f"{name}-ragged-general")
 
 
 @pytest.mark.parametrize(("name", "inputs", "flags"), list(sized_inputs()))
@@ -166,6 +180,11 @@ def test_code_at_full_size(case, tmp_path):
         assert re.search(r"ld\.global\S*\.(v4\.[bfsu]32|v2\.[bfsu]64|b128)", text)
     # Float atomics would make results differ from run to run.
     assert not re.search(r"\b(atom|red)\.\S*f(16|32|64)", text)
+
+
+def test_two_blocks_of_a_large_matmul_fit_on_a_core():
+    inputs = input_flags(*full_inputs(CASES["matmul"]))
+    assert ".minnctapersm 2" in heddle("compile", CASES["matmul"].path, *inputs).stdout
 
 
 def structures():

@@ -1,5 +1,7 @@
 """`heddle run` on ops that MLIR's own lowerings miss, and on what must be refused instead."""
 
+import re
+
 import numpy as np
 import pytest
 from running import GLOBAL, by_hand, elementwise, floats, same, schedule
@@ -244,3 +246,35 @@ def test_host_frees_a_buffer_that_it_has_written(run):
       return
     }}"""
     same(run(program, np.arange(8))["arg0"], np.arange(8) + 3)
+
+
+@pytest.mark.parametrize(("shift", "bits"), [(20, 32), (28, 64)])
+def test_comparison_is_narrowed_only_where_both_sides_fit(run, shift, bits):
+    ops = f"""%shift = arith.constant {shift} : i64
+    %mask = arith.constant 255 : i64
+    %other = arith.constant 1048573 : i64
+    %low = arith.andi %v, %mask : i64
+    %left = arith.shli %low, %shift : i64
+    %high = arith.shrui %v, %shift : i64
+    %byte = arith.andi %high, %mask : i64
+    %right = arith.muli %byte, %other : i64
+    %less = arith.cmpi slt, %left, %right : i64
+    %r = arith.extui %less : i1 to i64"""
+    values = np.random.default_rng(0).integers(0, 2**40, 5000)
+    expected = (values & 255) << shift < (values >> shift & 255) * 1048573
+    same(run(elementwise("i64", ops), values)["arg0"], expected.astype(np.int64))
+    ptx = tools.heddle("compile", run.source, "--input=256xi64").stdout
+    assert set(re.findall(r"setp\.\w+\.[bsu](\d+)", ptx)) == {str(bits)}
+
+
+@pytest.mark.parametrize(
+    ("element", "ops", "remedy"),
+    [
+        ("i32", "vector.print %v : i32\n %r = arith.addi %v, %v : i32", "use gpu.printf"),
+        ("i1", "%r = memref.atomic_rmw ori %v, %a[%c0] : (i1, memref<?xi1>) -> i1", "i8 or wider"),
+    ],
+)
+def test_op_that_no_kernel_can_hold_is_refused_at_its_line(run, element, ops, remedy):
+    message = run.refusal(elementwise(element, ops), f"8x{element}")
+    assert "program.mlir:6:" in message
+    assert remedy in message

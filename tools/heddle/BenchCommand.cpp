@@ -24,9 +24,10 @@ static LogicalResult bench(Job &job) {
 
   std::unique_ptr<runtime::Device> cpu = runtime::makeCpuDevice();
   runtime::Device &device = *onGpu ? runtime::getCudaDevice() : *cpu;
-  RunGuard guard(job.options.timeout);
-  llvm::Expected<Timing> timing =
-      measure(*executable, device, *inputs, job.options.runs);
+  llvm::Expected<Timing> timing = [&] {
+    RunGuard guard(job.options.timeout);
+    return measure(*executable, device, *inputs, job.options.runs);
+  }();
   if (!timing)
     return report(timing.takeError());
   double rate = static_cast<double>(timing->bytes) / timing->seconds / 1e9;
@@ -43,10 +44,11 @@ static LogicalResult bench(Job &job) {
     return success();
   }
   llvm::outs() << llvm::formatv(
-      "device: {0}\ntime: {1:f1} us, the median of {2} runs\n"
+      "device: {0}\ntime: {1:f1} us, the median of {2} run{7}\n"
       "bandwidth: {3:f1} GB/s over {4} bytes, {5:p0} of a copy's {6:f1} GB/s\n",
       describeDevice(job, *onGpu), timing->seconds * 1e6, job.options.runs,
-      rate, timing->bytes, rate / copyRate, copyRate);
+      rate, timing->bytes, rate / copyRate, copyRate,
+      job.options.runs == 1 ? "" : "s");
   if (!*onGpu)
     llvm::outs() << "note: the CPU device's times say nothing about a GPU's\n";
   return success();

@@ -68,10 +68,12 @@ Status heddle::checkCommand(Job &job) {
   if (failed(job.map()) || !(inputs = job.getArrays()))
     return Status::Refused;
 
-  RunGuard guard(options.timeout);
-  std::optional<CheckReport> report =
-      check(*job.program, original.get(), *inputs,
-            {job.getCompileOptions(), job.entry, options.rtol, options.atol});
+  std::optional<CheckReport> report = [&] {
+    RunGuard guard(options.timeout);
+    return check(
+        *job.program, original.get(), *inputs,
+        {job.getCompileOptions(), job.entry, options.rtol, options.atol});
+  }();
   if (!report)
     return Status::Refused;
   if (options.json)

@@ -3,6 +3,7 @@
 #include "Guards.h"
 #include "heddle/Transform/Program.h"
 #include "heddle/Transform/TransformOps.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/WithColor.h"
 
@@ -105,9 +106,11 @@ LogicalResult Job::findEntry() {
 LogicalResult Job::bindInputs(func::FuncOp function) {
   if (failed(report(resolveInputs(function, options.inputs).moveInto(inputs))))
     return failure();
-  if (options.specialize && !options.inputs.empty())
-    specialize(function, inputs, target->vectorBytes);
-  return success();
+  if (!options.specialize || options.inputs.empty())
+    return success();
+  specialize(function, inputs, target->vectorBytes);
+  // Sizes that disagree show only now.
+  return verify(function);
 }
 
 LogicalResult Job::load(bool needsInputs) {

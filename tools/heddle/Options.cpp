@@ -72,7 +72,7 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   static cl::opt<DeviceChoice> device(
       "device", cl::desc("Where kernels run"), cl::init(DeviceChoice::Auto),
       cl::values(clEnumValN(DeviceChoice::Auto, "auto",
-                            "CUDA; for run, the CPU device if there is no GPU"),
+                            "CUDA; to run with no GPU, the CPU device"),
                  clEnumValN(DeviceChoice::Cuda, "cuda", "An NVIDIA GPU"),
                  clEnumValN(DeviceChoice::Cpu, "cpu", "The CPU device")),
       cl::sub(compile), cl::sub(run), cl::sub(bench), ours);

@@ -20,6 +20,9 @@ namespace heddle {
 /// thread, until mapping threads shares that body among the block.
 constexpr llvm::StringLiteral kOnceAttrName = "heddle.once";
 
+/// On a kernel's outermost loop: the blocks that should fit on a core at once.
+constexpr llvm::StringLiteral kMinBlocksAttrName = "heddle.min_blocks";
+
 } // namespace heddle
 
 #endif // HEDDLE_IR_HEDDLE_H

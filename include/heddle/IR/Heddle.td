@@ -15,6 +15,10 @@ def Heddle_Dialect : Dialect {
   let description = [{
     Mapping removes everything in this dialect, so its output holds only
     upstream dialects.
+
+    `heddle.min_blocks = N` on a kernel's outermost mapped loop asks that `N`
+    blocks fit on a core at once, which limits each thread's registers. For
+    NVIDIA's targets it becomes `nvvm.minctasm` on the launch.
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect",
                            "::mlir::vector::VectorDialect"];
