@@ -54,6 +54,9 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(HeddlePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 heddle_configure(HeddlePrecompiled)
 target_link_libraries(HeddlePrecompiled PRIVATE HeddleHeaders)
+# An upgraded package dates its headers in the past, where Clang sees it and Ninja does not.
+target_compile_options(HeddlePrecompiled PRIVATE
+  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 target_precompile_headers(HeddlePrecompiled PRIVATE
   ${CMAKE_CURRENT_LIST_DIR}/Precompiled.h)
 

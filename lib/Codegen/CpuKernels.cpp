@@ -71,6 +71,21 @@ replaceCalls(Function &callee,
   }
 }
 
+/// Lets the checker's tests of indices fold. The kernel's own promises about
+/// its launch could be false, and so hide a fault.
+static void boundIds(Function &kernel, const KernelInfo &info, Value *read) {
+  for (Instruction &instruction : instructions(kernel)) {
+    auto *call = dyn_cast<CallInst>(&instruction);
+    if (!call || call->getCalledOperand() != read)
+      continue;
+    uint64_t which = cast<ConstantInt>(call->getArgOperand(0))->getZExtValue();
+    for (auto [first, sizes] : {std::pair(runtime::ThreadId, info.maxBlock),
+                                std::pair(runtime::BlockId, info.maxGrid)})
+      if (uint64_t axis = which - first; axis < sizes.size())
+        call->addRangeRetAttr({APInt(32, 0), APInt(32, sizes[axis])});
+  }
+}
+
 /// Moves the workgroup variables that `kernel` uses into the block's memory,
 /// with the dynamic part last.
 static void placeWorkgroup(Function &kernel, int64_t staticBytes) {
@@ -144,6 +159,7 @@ mlir::LogicalResult heddle::finishForCpu(Module &kernels, mlir::Location loc,
     Function &kernel = *kernels.getFunction(info.name);
     placeWorkgroup(kernel, info.staticWorkgroupBytes);
     placeAllocas(kernel);
+    boundIds(kernel, info, read.getCallee());
     makeResumable(kernel);
   }
 

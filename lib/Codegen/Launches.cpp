@@ -243,6 +243,13 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
   return success();
 }
 
+static void cover(Dim3 &most, gpu::KernelDim3 sizes) {
+  for (auto [bound, size] :
+       llvm::zip(most, std::array{sizes.x, sizes.y, sizes.z}))
+    bound = std::clamp<int64_t>(getConstantIntValue(size).value_or(INT32_MAX),
+                                bound, INT32_MAX);
+}
+
 LogicalResult heddle::lowerLaunches(ModuleOp module,
                                     const CompileOptions &options,
                                     std::vector<KernelInfo> &kernels) {
@@ -273,7 +280,10 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
     name = llvm::formatv("{0}{1}_{2}", llvm::isAlpha(name.front()) ? "" : "k",
                          name, kernels.size());
     kernel.setName(name);
+    KernelInfo info{name, kernel.getLoc()};
     for (gpu::LaunchFuncOp launch : uses) {
+      cover(info.maxGrid, launch.getGridSizeOperandValues());
+      cover(info.maxBlock, launch.getBlockSizeOperandValues());
       if (!options.sharesMemory &&
           llvm::any_of(launch.getKernelOperands().getTypes(), isKernelMemory))
         return emitError(launch.getLoc())
@@ -282,7 +292,7 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
       if (failed(lowerLaunch(launch, kernels.size(), *options.target)))
         return failure();
     }
-    kernels.push_back({name, kernel.getLoc()});
+    kernels.push_back(info);
   }
   return success();
 }

@@ -65,6 +65,7 @@ LogicalResult Trial::compile(ModuleOp source,
     return failure();
   reversed = reference && reference->reverse;
   checker.emplace(sites, *program, *settings.target, reference.has_value());
+  checker->countsTraffic = options.countsTraffic && !reference;
   return success();
 }
 

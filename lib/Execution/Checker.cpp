@@ -3,7 +3,8 @@
 using namespace mlir;
 using namespace heddle;
 
-static thread_local Checker *active;
+// The general model would cost each access a call.
+[[gnu::tls_model("initial-exec")]] static thread_local Checker *active;
 
 Checker::Checker(const Sites &sites, const CompiledProgram &program,
                  const Target &target, bool inOrder)
@@ -14,45 +15,45 @@ Checker::Checker(const Sites &sites, const CompiledProgram &program,
     kernels.push_back({kernel});
 }
 
+/// Each block finds its workgroup memory new.
+uint64_t Checker::getBirth(const BufferSite &site) const {
+  return site.space == Space::Workgroup ? threads.blockTime : 1;
+}
+
 /// Keeps enough reads, or atomics, that a later write which races with any of
-/// them races with one that was kept.
-template <typename Precedes>
-void Checker::remember(Record *pair, Record current, Precedes precedes) {
+/// them races with one that was kept. False if `pair` has no room for that.
+template <bool InOrder, typename Precedes>
+bool Checker::remember(Record *pair, Record current, Precedes precedes) const {
   if (precedes(pair[0])) {
     pair[0] = current;
-    return;
+    return true;
   }
-  if (inOrder || threads.isOfEarlierBlock(pair[0]))
-    return;
+  if (InOrder || threads.isOfEarlierBlock(pair[0]))
+    return true;
   if (precedes(pair[1])) {
     pair[1] = current;
-    return;
+    return true;
   }
   // Only a barrier of the block can order two warps before a write.
   if (!threads.inOneWarp(pair[0].getThread(), pair[1].getThread()))
-    return;
-  if (!threads.inOneWarp(pair[0].getThread(), current.getThread())) {
-    pair[1] = current;
-  } else if (sites.hasPartialSyncs) {
-    SmallVector<Record> &more = overflow[pair];
-    llvm::erase_if(more, precedes);
-    more.push_back(current);
-  }
+    return true;
+  if (threads.inOneWarp(pair[0].getThread(), current.getThread()))
+    return !sites.hasPartialSyncs;
+  pair[1] = current;
+  return true;
 }
 
 template <bool InOrder>
 void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
                     Record current) {
-  // Each block finds its workgroup memory new.
-  uint64_t birth =
-      buffer.site->space == Space::Workgroup ? threads.blockTime : 1;
-  auto precedes = [&](Record record) {
+  uint64_t birth = getBirth(*buffer.site);
+  auto isOrdered = [&](Record record) {
     return record.getTime() < birth ||
-           (InOrder ? loops.precedes(record) || buffer.site->isPerWorker
+           (InOrder ? buffer.site->isPerWorker || loops.precedes(record)
                     : threads.precedes(record));
   };
   auto check = [&](Record earlier) {
-    if (precedes(earlier))
+    if (isOrdered(earlier))
       return false;
     reportRace(buffer, granule, current, earlier);
     return true;
@@ -76,28 +77,61 @@ void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
   }
   if (write.getTime() < birth && buffer.site->isScratch)
     noteUnwritten(buffer, granule, current);
-  remember(
-      &(kind == AccessKind::Read ? buffer.reads : buffer.atomics)[2 * granule],
-      current, precedes);
+  Record *pair =
+      &(kind == AccessKind::Read ? buffer.reads : buffer.atomics)[2 * granule];
+  if (remember<InOrder>(pair, current, isOrdered))
+    return;
+  SmallVector<Record> &more = overflow[pair];
+  llvm::erase_if(more, isOrdered);
+  more.push_back(current);
+}
+
+template <bool InOrder>
+bool Checker::readAgain(int64_t site, uintptr_t base, uintptr_t address) {
+  const Recent &last = recent[site];
+  // Rotation sends an offset that is misaligned out of range too.
+  uint64_t granule = llvm::rotr(address - last.begin, last.shift);
+  if (granule >= last.granules || last.base != base ||
+      last.generation != memory.generation)
+    return false;
+  auto isOrdered = [&](Record record) __attribute__((always_inline)) {
+    return (InOrder ? last.isPerWorker || loops.precedes(record)
+                    : threads.precedesByWholeWarps(record)) ||
+           record.getTime() < last.birth;
+  };
+  Record write = last.writes[granule];
+  return isOrdered(write) &&
+         (write.getTime() >= last.birth || !last.isScratch) &&
+         remember<InOrder>(&last.reads[2 * granule],
+                           Record(threads.now, threads.thread, site),
+                           isOrdered);
+}
+
+void Checker::countRead(int64_t site, uintptr_t address) {
+  if (isCounting)
+    counters.record(site, threads.thread, address,
+                    recent[site].buffer->site->space);
 }
 
 template <bool InOrder>
 bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
                      int64_t badDim, int64_t badIndex, int64_t badSize) {
   const AccessSite &info = sites.accesses[site];
-  bool counts = !InOrder && threads.isInKernel();
   if (badDim == kMaskedOff) {
-    if (counts)
+    if (isCounting)
       counters.record(site, threads.thread, 0, Space::Global);
     return false;
   }
-  auto &[buffer, generation] = recent[site];
-  if (generation != memory.generation || !buffer || !buffer->holds(base, 1)) {
+  Recent &last = recent[site];
+  ShadowBuffer *&buffer = last.buffer;
+  last.granules = 0;
+  if (last.generation != memory.generation || !buffer ||
+      !buffer->holds(base, 1)) {
     // The base of a view with an offset may lie before its buffer.
     buffer = memory.find(base);
     if (!buffer)
       buffer = memory.find(address);
-    generation = memory.generation;
+    last.generation = memory.generation;
   }
   if (badDim != kInBounds || !buffer || !buffer->holds(address, info.bytes) ||
       (address & (info.alignment - 1)) != 0) {
@@ -106,15 +140,28 @@ bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
   }
 
   uint64_t offset = address - buffer->begin;
-  buffer->prepare(offset, info.bytes);
-  if (info.kind == AccessKind::Atomic)
-    buffer->prepareAtomics();
+  if (buffer->prepare(offset, info.bytes, info.kind == AccessKind::Atomic))
+    ++memory.generation;
+  if (info.kind == AccessKind::Read && info.bytes == 1 << buffer->shift &&
+      info.alignment <= info.bytes && !buffer->atomics &&
+      !threads.hasMetInParts())
+    last = {buffer,
+            memory.generation,
+            base,
+            buffer->begin,
+            buffer->bytes >> buffer->shift,
+            buffer->writes.get(),
+            buffer->reads.get(),
+            getBirth(*buffer->site),
+            static_cast<uint8_t>(buffer->shift),
+            buffer->site->isScratch,
+            buffer->site->isPerWorker};
   Record current(threads.now, threads.thread, site);
   for (uint64_t granule = offset >> buffer->shift,
                 end = (offset + info.bytes) >> buffer->shift;
        granule < end; ++granule)
     touch<InOrder>(*buffer, granule, info.kind, current);
-  if (counts)
+  if (isCounting)
     counters.record(site, threads.thread, address, buffer->site->space);
   return true;
 }
@@ -139,6 +186,7 @@ void Checker::declare(int64_t site, uintptr_t begin, int64_t bytes) {
 
 void Checker::beginLaunch(const runtime::Launch &launch) {
   threads.beginLaunch(launch.grid, launch.block);
+  isCounting = countsTraffic;
   dynamicBytes = launch.dynamicBytes;
   counters.kernel = launch.kernel;
   KernelCounts &kernel = kernels[launch.kernel];
@@ -147,6 +195,11 @@ void Checker::beginLaunch(const runtime::Launch &launch) {
     kernel.grid = launch.grid;
     kernel.block = launch.block;
   }
+}
+
+void Checker::beginBlock(const Dim3 &) {
+  threads.beginBlock();
+  ++memory.generation;
 }
 
 void Checker::endBlock() {
@@ -159,6 +212,7 @@ void Checker::endBlock() {
 void Checker::endLaunch() {
   reportUnwritten(/*alsoGlobal=*/true);
   threads.endLaunch();
+  isCounting = false;
   memory.removeAll(Space::Workgroup);
   memory.removeAll(Space::Private);
   if (!heddleInterrupted)
@@ -172,15 +226,31 @@ void Checker::passBarrier(int32_t site) {
 
 void Checker::passWarpSync(int32_t site, int32_t firstThread, uint64_t lanes) {
   threads.passWarpSync(firstThread, lanes);
+  if (threads.hasMetInParts())
+    ++memory.generation;
   counters.flush();
   ++counters.at(syncSites[site]).warpSyncs;
 }
 
 template <bool InOrder>
-static int32_t onAccess(int64_t site, uintptr_t base, uintptr_t address,
-                        int64_t badDim, int64_t badIndex, int64_t badSize) {
+[[gnu::noinline]] static int32_t
+onOtherAccess(int64_t site, uintptr_t base, uintptr_t address, int64_t badDim,
+              int64_t badIndex, int64_t badSize) {
   return active->access<InOrder>(site, base, address, badDim, badIndex,
                                  badSize);
+}
+
+template <bool InOrder, bool Counts>
+static int32_t onAccess(int64_t site, uintptr_t base, uintptr_t address,
+                        int64_t badDim, int64_t badIndex, int64_t badSize) {
+  if (badDim != kInBounds)
+    return onOtherAccess<InOrder>(site, base, address, badDim, badIndex,
+                                  badSize);
+  if (!active->readAgain<InOrder>(site, base, address))
+    return onOtherAccess<InOrder>(site, base, address, kInBounds, 0, 0);
+  if (Counts)
+    active->countRead(site, address);
+  return 1;
 }
 
 template <typename Function>
@@ -193,7 +263,9 @@ llvm::Expected<Outputs> Checker::run(CompiledProgram &program,
   llvm::Expected<Executable> executable = Executable::load(
       program, /*quickly=*/true,
       {{"heddleCheckAccess",
-        toAddress(inOrder ? onAccess<true> : onAccess<false>)},
+        toAddress(inOrder         ? onAccess<true, false>
+                  : countsTraffic ? onAccess<false, true>
+                                  : onAccess<false, false>)},
        {"heddleCheckSize",
         toAddress([](int64_t size) { active->pendingSizes.push_back(size); })},
        {"heddleCheckDeclare",

@@ -21,6 +21,7 @@ public:
   llvm::Expected<Outputs> run(CompiledProgram &program,
                               llvm::ArrayRef<Array> inputs, bool reversed);
 
+  bool countsTraffic = true;
   std::vector<Finding> findings;
   std::vector<KernelCounts> kernels;
   /// The kernel that was running when the run ended, if any.
@@ -30,6 +31,12 @@ public:
   template <bool InOrder>
   bool access(int64_t site, uintptr_t base, uintptr_t address, int64_t badDim,
               int64_t badIndex, int64_t badSize);
+  /// Settles the commonest access, a faultless read of one granule in the
+  /// buffer that its site read before. Changes nothing if it is any other.
+  template <bool InOrder>
+  [[gnu::always_inline]] inline bool readAgain(int64_t site, uintptr_t base,
+                                               uintptr_t address);
+  void countRead(int64_t site, uintptr_t address);
   void declare(int64_t site, uintptr_t begin, int64_t bytes);
   std::vector<int64_t> pendingSizes;
   ShadowMemory memory;
@@ -39,9 +46,9 @@ public:
 private:
   void beginLaunch(const runtime::Launch &launch) override;
   void endLaunch() override;
-  void beginBlock(const Dim3 &) override { threads.beginBlock(); }
+  void beginBlock(const Dim3 &) override;
   void endBlock() override;
-  void resume(int32_t thread) override { threads.thread = thread; }
+  void resume(int32_t thread) override { threads.resume(thread); }
   void pauseWarp() override { counters.flush(); }
   void passBarrier(int32_t site) override;
   void passWarpSync(int32_t site, int32_t firstThread, uint64_t lanes) override;
@@ -51,8 +58,10 @@ private:
   template <bool InOrder>
   void touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
              Record current);
-  template <typename Precedes>
-  void remember(Record *pair, Record current, Precedes precedes);
+  template <bool InOrder, typename Precedes>
+  [[gnu::always_inline]] inline bool remember(Record *pair, Record current,
+                                              Precedes precedes) const;
+  uint64_t getBirth(const BufferSite &site) const;
 
   // The reports, in Findings.cpp.
   Finding *addFinding(Finding::Kind kind, mlir::Location loc,
@@ -68,13 +77,20 @@ private:
 
   const Sites &sites;
   std::vector<mlir::Location> syncSites;
-  bool inOrder;
+  bool inOrder, isCounting = false;
   Counters counters;
   int64_t dynamicBytes = 0;
   /// For each site, the buffer that it last touched, while that is valid.
   struct Recent {
     ShadowBuffer *buffer = nullptr;
     uint64_t generation = 0;
+    /// What `readAgain` needs of it, at hand. It declines with no granules.
+    uintptr_t base = 0, begin = 0;
+    uint64_t granules = 0;
+    Record *writes = nullptr, *reads = nullptr;
+    uint64_t birth = 0;
+    uint8_t shift = 0;
+    bool isScratch = false, isPerWorker = false;
   };
   std::vector<Recent> recent;
   /// Two records cannot stand for a warp whose lanes meet in parts.

@@ -13,8 +13,9 @@ Expected<Executable> Executable::load(CompiledProgram &compiled, bool quickly,
       orc::JITTargetMachineBuilder::detectHost();
   if (!host)
     return host.takeError();
-  host->setCodeGenOptLevel(quickly ? CodeGenOptLevel::None
+  host->setCodeGenOptLevel(quickly ? CodeGenOptLevel::Less
                                    : CodeGenOptLevel::Default);
+  host->getOptions().EnableFastISel = quickly;
   Expected<std::unique_ptr<TargetMachine>> machine =
       host->createTargetMachine();
   if (!machine)

@@ -12,7 +12,7 @@ void ThreadOrder::beginLaunch(const Dim3 &newGrid, const Dim3 &newBlock) {
 }
 
 void ThreadOrder::endLaunch() {
-  launchTime = kNever;
+  launchTime = barrierTime = kNever;
   thread = 0;
   ++now;
 }

@@ -15,6 +15,10 @@ public:
   void beginLaunch(const Dim3 &grid, const Dim3 &block);
   void endLaunch();
   void beginBlock();
+  void resume(int32_t next) {
+    thread = next;
+    ownWarpTime = warpTimes[next / warpSize];
+  }
   void passBarrier() { barrierTime = ++now; }
   void passWarpSync(int32_t firstThread, uint64_t lanes);
 
@@ -27,18 +31,21 @@ public:
   /// Whether `record`, which may be empty, happens before the running thread's
   /// next access.
   bool precedes(Record record) const {
-    uint64_t time = record.getTime();
-    if (time < launchTime)
-      return true;
-    if (time < barrierTime)
-      return time >= blockTime;
     int32_t other = record.getThread();
-    return other == thread ||
-           (inOneWarp(other, thread) &&
-            (time < warpTimes[thread / warpSize] ||
-             (!laneTimes.empty() &&
-              time < laneTimes[thread * warpSize + other % warpSize])));
+    return precedesByWholeWarps(record) ||
+           (hasMetInParts() && record.getTime() >= barrierTime &&
+            inOneWarp(other, thread) &&
+            record.getTime() < laneTimes[thread * warpSize + other % warpSize]);
   }
+  /// The same, unless some warp of this launch `hasMetInParts`.
+  [[gnu::always_inline]] bool precedesByWholeWarps(Record record) const {
+    uint64_t time = record.getTime();
+    if (time < barrierTime)
+      return time >= blockTime || time < launchTime;
+    int32_t other = record.getThread();
+    return other == thread || (time < ownWarpTime && inOneWarp(other, thread));
+  }
+  bool hasMetInParts() const { return !laneTimes.empty(); }
 
   /// Who made `record`, which is of the running launch.
   ThreadName identify(Record record) const;
@@ -51,7 +58,7 @@ private:
 
   int32_t warpSize;
   Dim3 grid = {}, block = {};
-  uint64_t launchTime = kNever, barrierTime = 0;
+  uint64_t launchTime = kNever, barrierTime = kNever, ownWarpTime = 0;
   std::vector<uint64_t> blockTimes;
   /// When each warp last met as a whole.
   std::vector<uint64_t> warpTimes;
@@ -71,9 +78,9 @@ public:
 
   /// The loop in an earlier iteration of which `record` was made, or -1.
   int64_t findCarrier(Record record) const {
-    for (const Running &loop : running)
-      if (record.getTime() < loop.iterationTime)
-        return record.getTime() >= loop.startTime ? loop.site : -1;
+    for (const Running &loop : llvm::reverse(running))
+      if (record.getTime() >= loop.startTime)
+        return record.getTime() < loop.iterationTime ? loop.site : -1;
     return -1;
   }
   bool precedes(Record record) const { return findCarrier(record) < 0; }

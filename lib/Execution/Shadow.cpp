@@ -36,11 +36,6 @@ void ShadowBuffer::refine(uint64_t alignedTo) {
   shift = finer;
 }
 
-void ShadowBuffer::prepareAtomics() {
-  if (!atomics)
-    atomics = allocate(2, shift);
-}
-
 void ShadowBuffer::clear() {
   writes.reset();
   reads.reset();
@@ -53,6 +48,7 @@ ShadowBuffer &ShadowMemory::add(const BufferSite &site, uintptr_t begin,
   if (auto same = buffers.find(begin);
       same != buffers.end() && same->second.bytes == bytes) {
     same->second.clear();
+    ++generation;
     same->second.site = &site;
     return same->second;
   }

@@ -36,12 +36,18 @@ public:
     return address - begin < bytes && count <= bytes - (address - begin);
   }
 
-  /// Makes granules small enough that the access covers whole ones.
-  void prepare(uint64_t offset, uint64_t count) {
-    if (!writes || ((offset | count) & ((uint64_t{1} << shift) - 1)) != 0)
+  /// Makes granules small enough that the access covers whole ones, and room
+  /// for its record. True if that changed anything.
+  bool prepare(uint64_t offset, uint64_t count, bool isAtomic) {
+    bool refines =
+        !writes || ((offset | count) & ((uint64_t{1} << shift) - 1)) != 0;
+    if (refines)
       refine(offset | count);
+    if (!isAtomic || atomics)
+      return refines;
+    atomics = allocate(2, shift);
+    return true;
   }
-  void prepareAtomics();
   /// Forgets all accesses.
   void clear();
 
@@ -71,7 +77,7 @@ public:
   void removeAll(Space space);
   ShadowBuffer *find(uintptr_t address);
 
-  /// Changes whenever a pointer from `find` may have become invalid.
+  /// Changes whenever what was noted of a buffer may have become invalid.
   uint64_t generation = 1;
 
 private:

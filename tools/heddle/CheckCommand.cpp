@@ -70,9 +70,10 @@ Status heddle::checkCommand(Job &job) {
 
   std::optional<CheckReport> report = [&] {
     RunGuard guard(options.timeout);
-    return check(
-        *job.program, original.get(), *inputs,
-        {job.getCompileOptions(), job.entry, options.rtol, options.atol});
+    return check(*job.program, original.get(), *inputs,
+                 {job.getCompileOptions(), job.entry, options.rtol,
+                  options.atol,
+                  /*countsTraffic=*/options.json || options.counters});
   }();
   if (!report)
     return Status::Refused;

@@ -28,6 +28,8 @@ struct KernelInfo {
   std::string name;
   mlir::Location loc;
   int64_t staticWorkgroupBytes = 0;
+  /// No launch of it is larger along any axis.
+  Dim3 maxGrid = {1, 1, 1}, maxBlock = {1, 1, 1};
 };
 
 /// The name of the `runtime::Program` in a compiled module.

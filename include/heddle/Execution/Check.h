@@ -73,6 +73,8 @@ struct CheckOptions {
   /// default rtol depends on the type, and atol is rtol times the median
   /// magnitude of the expected output's nonzero elements.
   std::optional<double> rtol, atol;
+  /// Whether to count sectors and bank conflicts, which takes time.
+  bool countsTraffic = true;
 };
 
 /// Runs `mapped` under instrumentation and, unless `original` is null, compares
