@@ -7,6 +7,12 @@
 
 using namespace llvm;
 
+/// Instrumented code spends its time in the checker, so it needs only tidying.
+static constexpr StringLiteral kQuickPipeline =
+    "coro-early,function(instsimplify,sroa,early-cse,"
+    "instcombine<no-verify-fixpoint>,simplifycfg),cgscc(coro-split),"
+    "coro-cleanup,globaldce";
+
 void heddle::initializeBackends() {
   [[maybe_unused]] static const bool initialized = [] {
     InitializeAllTargetInfos();
@@ -37,9 +43,7 @@ void heddle::optimize(Module &module, TargetMachine &machine, unsigned level) {
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
   ModuleAnalysisManager modules;
-  PipelineTuningOptions tuning;
-  tuning.LoopUnrolling = level > 1;
-  PassBuilder builder(&machine, tuning);
+  PassBuilder builder(&machine);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
@@ -47,7 +51,12 @@ void heddle::optimize(Module &module, TargetMachine &machine, unsigned level) {
   builder.crossRegisterProxies(loops, functions, components, modules);
   const std::array levels = {OptimizationLevel::O0, OptimizationLevel::O1,
                              OptimizationLevel::O2, OptimizationLevel::O3};
-  builder.buildPerModuleDefaultPipeline(levels[level]).run(module, modules);
+  ModulePassManager passes;
+  if (level == 1)
+    cantFail(builder.parsePassPipeline(passes, kQuickPipeline));
+  else
+    passes = builder.buildPerModuleDefaultPipeline(levels[level]);
+  passes.run(module, modules);
   for (Function &function : module)
     if (!function.isDeclaration())
       narrowComparisons(function,

@@ -60,7 +60,8 @@ void registerEverything(mlir::DialectRegistry &registry);
 /// Readies LLVM's code generators; safe to call from any thread.
 void initializeBackends();
 
-/// Runs LLVM's pipeline of the given level, 0 to 3, on `module`.
+/// Runs LLVM's pipeline of the given level, 0 to 3, on `module`. Level 1 is
+/// a shorter one, for instrumented code.
 void optimize(llvm::Module &module, llvm::TargetMachine &machine,
               unsigned level);
 
