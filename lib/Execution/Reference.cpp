@@ -79,7 +79,7 @@ static void serializeLaunch(gpu::LaunchOp launch) {
 static void reverseLoop(LoopLikeOpInterface loop) {
   auto builder = ImplicitLocOpBuilder::atBlockBegin(
       loop.getLoc(), &loop.getLoopRegions().front()->front());
-  auto toValues = [&](std::optional<SmallVector<OpFoldResult>> bounds) {
+  auto toValues = [&](const std::optional<SmallVector<OpFoldResult>> &bounds) {
     return getValueOrCreateConstantIndexOp(
         builder, loop.getLoc(), bounds.value_or(SmallVector<OpFoldResult>()));
   };

@@ -19,6 +19,7 @@ static bool isRecursive(func::FuncOp function, SymbolTableCollection &symbols) {
       reached.insert(callee);
   };
   function.walk(follow);
+  // NOLINTNEXTLINE(modernize-loop-convert): the body appends.
   for (size_t next = 0; next < reached.size(); ++next)
     func::FuncOp(reached[next]).walk(follow);
   return reached.contains(function);

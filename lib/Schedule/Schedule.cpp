@@ -8,6 +8,7 @@
 #include "heddle/Analysis/Access.h"
 #include "heddle/Analysis/Effects.h"
 #include "heddle/IR/Heddle.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"

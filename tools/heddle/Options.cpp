@@ -2,6 +2,8 @@
 
 #include "llvm/Support/CommandLine.h"
 
+#include <cmath>
+
 using namespace heddle;
 namespace cl = llvm::cl;
 
