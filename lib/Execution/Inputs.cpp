@@ -2,7 +2,9 @@
 
 #include "heddle/Analysis/Access.h"
 #include "heddle/Codegen/Signature.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -152,7 +154,7 @@ void heddle::specialize(func::FuncOp entry, ArrayRef<Input> inputs,
     return;
   MLIRContext *context = entry.getContext();
   context->loadDialect<memref::MemRefDialect, tensor::TensorDialect,
-                       arith::ArithDialect>();
+                       arith::ArithDialect, gpu::GPUDialect>();
   auto builder = OpBuilder::atBlockBegin(&entry.front());
   bool changed = false;
   for (auto [argument, input] : llvm::zip(entry.getArguments(), inputs)) {
@@ -179,10 +181,19 @@ void heddle::specialize(func::FuncOp entry, ArrayRef<Input> inputs,
   }
   entry.setFunctionType(builder.getFunctionType(
       entry.front().getArgumentTypes(), entry.getResultTypes()));
-  // Folding alone leaves in place all that a schedule may look for.
-  if (changed)
-    (void)applyPatternsGreedily(
-        entry, FrozenRewritePatternSet(),
-        GreedyRewriteConfig().setRegionSimplificationLevel(
-            GreedySimplifyRegionLevel::Disabled));
+  if (!changed)
+    return;
+  // Folding alone leaves in place all that a schedule may look for, except
+  // loops with no effects; so each has one meanwhile.
+  SmallVector<Operation *> pins;
+  entry.walk([&](scf::ForallOp loop) {
+    builder.setInsertionPointToStart(loop.getBody());
+    pins.push_back(gpu::BarrierOp::create(builder, loop.getLoc()));
+  });
+  (void)applyPatternsGreedily(
+      entry, FrozenRewritePatternSet(),
+      GreedyRewriteConfig().setRegionSimplificationLevel(
+          GreedySimplifyRegionLevel::Disabled));
+  for (Operation *pin : pins)
+    pin->erase();
 }

@@ -113,3 +113,11 @@ def test_transform_op_schedules_a_module(run):
     x, out = whole(7, 300), whole(7)
     same(run(program + steps, x, out)["result0"], out + x.sum(1))
     assert "launch:" in run.result.stdout
+
+
+def test_inputs_do_not_take_an_idle_loop_from_its_schedule(run):
+    program = """func.func @main(%a: memref<?xf32>) {
+      scf.forall (%i) in (4) {} {mapping = [#gpu.block<x>]}
+      return
+    }""" + schedule("transform.heddle.map_forall %f generate_gpu_launch")
+    same(run(program, floats(5))["arg0"], floats(5))
