@@ -7,12 +7,6 @@
 
 using namespace llvm;
 
-/// Instrumented code spends its time in the checker, so it needs only tidying.
-static constexpr StringLiteral kQuickPipeline =
-    "coro-early,function(instsimplify,sroa,early-cse,"
-    "instcombine<no-verify-fixpoint>,simplifycfg),cgscc(coro-split),"
-    "coro-cleanup,globaldce";
-
 void heddle::initializeBackends() {
   [[maybe_unused]] static const bool initialized = [] {
     InitializeAllTargetInfos();
@@ -36,7 +30,8 @@ heddle::makeMachine(StringRef triple, StringRef chip, StringRef features) {
       CodeGenOptLevel::Aggressive));
 }
 
-void heddle::optimize(Module &module, TargetMachine &machine, unsigned level) {
+static void runPipeline(Module &module, TargetMachine &machine,
+                        function_ref<ModulePassManager(PassBuilder &)> build) {
   module.setTargetTriple(machine.getTargetTriple());
   module.setDataLayout(machine.createDataLayout());
   LoopAnalysisManager loops;
@@ -49,18 +44,31 @@ void heddle::optimize(Module &module, TargetMachine &machine, unsigned level) {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
-  const std::array levels = {OptimizationLevel::O0, OptimizationLevel::O1,
-                             OptimizationLevel::O2, OptimizationLevel::O3};
-  ModulePassManager passes;
-  if (level == 1)
-    cantFail(builder.parsePassPipeline(passes, kQuickPipeline));
-  else
-    passes = builder.buildPerModuleDefaultPipeline(levels[level]);
-  passes.run(module, modules);
+  build(builder).run(module, modules);
   for (Function &function : module)
     if (!function.isDeclaration())
-      narrowComparisons(function,
-                        functions.getResult<ScalarEvolutionAnalysis>(function));
+      heddle::narrowComparisons(
+          function, functions.getResult<ScalarEvolutionAnalysis>(function));
+}
+
+void heddle::optimize(Module &module, TargetMachine &machine, unsigned level) {
+  const std::array levels = {OptimizationLevel::O0, OptimizationLevel::O1,
+                             OptimizationLevel::O2, OptimizationLevel::O3};
+  runPipeline(module, machine, [&](PassBuilder &builder) {
+    return builder.buildPerModuleDefaultPipeline(levels[level]);
+  });
+}
+
+void heddle::optimizeQuickly(Module &module, TargetMachine &machine) {
+  runPipeline(module, machine, [](PassBuilder &builder) {
+    ModulePassManager passes;
+    cantFail(builder.parsePassPipeline(
+        passes,
+        "coro-early,function(instsimplify,sroa,early-cse,"
+        "instcombine<no-verify-fixpoint>,simplifycfg),cgscc(coro-split),"
+        "coro-cleanup,globaldce"));
+    return passes;
+  });
 }
 
 std::string heddle::emitCode(Module &module, TargetMachine &machine,

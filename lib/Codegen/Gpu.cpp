@@ -1,6 +1,7 @@
 // From the kernels' LLVM IR to the assembly of either vendor.
 
 #include "Stages.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IRReader/IRReader.h"
@@ -63,16 +64,8 @@ LogicalResult heddle::finishForGpu(std::unique_ptr<Module> kernels,
   if (!machine)
     return mlir::emitError(loc)
            << "this LLVM was built without a back end for " << target.name;
-  kernels->setTargetTriple(machine->getTargetTriple());
-  kernels->setDataLayout(machine->createDataLayout());
-  if (failed(isAmd ? linkForAmd(*kernels, target, loc)
-                   : linkForNvidia(*kernels, loc)))
-    return failure();
-  optimize(*kernels, *machine, 3);
-  program.device = std::move(kernels);
-  if (failed(checkLoadable(program, target, loc)))
-    return failure();
-  // LLVM's own handler would end the process.
+  // LLVM's own handler would end the process on an error, and warn of each
+  // loop that it did not unroll at our request.
   std::string errors;
   program.context->setDiagnosticHandlerCallBack(
       [](const DiagnosticInfo *info, void *text) {
@@ -82,10 +75,20 @@ LogicalResult heddle::finishForGpu(std::unique_ptr<Module> kernels,
           info->print(printer);
       },
       &errors);
+  scope_exit restore(
+      [&] { program.context->setDiagnosticHandlerCallBack(nullptr); });
+  kernels->setTargetTriple(machine->getTargetTriple());
+  kernels->setDataLayout(machine->createDataLayout());
+  if (failed(isAmd ? linkForAmd(*kernels, target, loc)
+                   : linkForNvidia(*kernels, loc)))
+    return failure();
+  optimize(*kernels, *machine, 3);
+  program.device = std::move(kernels);
+  if (failed(checkLoadable(program, target, loc)))
+    return failure();
   // The back end rewrites the module that it is given.
   program.assembly = emitCode(*CloneModule(*program.device), *machine,
                               CodeGenFileType::AssemblyFile);
-  program.context->setDiagnosticHandlerCallBack(nullptr);
   if (errors.empty())
     return success();
   return mlir::emitError(loc) << "cannot generate code for " << target.name

@@ -108,7 +108,7 @@ bool Checker::readAgain(int64_t site, uintptr_t base, uintptr_t address) {
 }
 
 void Checker::countRead(int64_t site, uintptr_t address) {
-  if (isCounting)
+  if (isCounting())
     counters.record(site, threads.thread, address,
                     recent[site].buffer->site->space);
 }
@@ -118,7 +118,7 @@ bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
                      int64_t badDim, int64_t badIndex, int64_t badSize) {
   const AccessSite &info = sites.accesses[site];
   if (badDim == kMaskedOff) {
-    if (isCounting)
+    if (isCounting())
       counters.record(site, threads.thread, 0, Space::Global);
     return false;
   }
@@ -161,7 +161,7 @@ bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
                 end = (offset + info.bytes) >> buffer->shift;
        granule < end; ++granule)
     touch<InOrder>(*buffer, granule, info.kind, current);
-  if (isCounting)
+  if (isCounting())
     counters.record(site, threads.thread, address, buffer->site->space);
   return true;
 }
@@ -186,7 +186,6 @@ void Checker::declare(int64_t site, uintptr_t begin, int64_t bytes) {
 
 void Checker::beginLaunch(const runtime::Launch &launch) {
   threads.beginLaunch(launch.grid, launch.block);
-  isCounting = countsTraffic;
   dynamicBytes = launch.dynamicBytes;
   counters.kernel = launch.kernel;
   KernelCounts &kernel = kernels[launch.kernel];
@@ -212,7 +211,6 @@ void Checker::endBlock() {
 void Checker::endLaunch() {
   reportUnwritten(/*alsoGlobal=*/true);
   threads.endLaunch();
-  isCounting = false;
   memory.removeAll(Space::Workgroup);
   memory.removeAll(Space::Private);
   if (!heddleInterrupted)

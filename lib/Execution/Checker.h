@@ -61,6 +61,7 @@ private:
   template <bool InOrder, typename Precedes>
   [[gnu::always_inline]] inline bool remember(Record *pair, Record current,
                                               Precedes precedes) const;
+  bool isCounting() const { return countsTraffic && threads.isInKernel(); }
   uint64_t getBirth(const BufferSite &site) const;
 
   // The reports, in Findings.cpp.
@@ -77,7 +78,7 @@ private:
 
   const Sites &sites;
   std::vector<mlir::Location> syncSites;
-  bool inOrder, isCounting = false;
+  bool inOrder;
   Counters counters;
   int64_t dynamicBytes = 0;
   /// For each site, the buffer that it last touched, while that is valid.

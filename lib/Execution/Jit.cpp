@@ -20,7 +20,10 @@ Expected<Executable> Executable::load(CompiledProgram &compiled, bool quickly,
       host->createTargetMachine();
   if (!machine)
     return machine.takeError();
-  optimize(*compiled.host, **machine, quickly ? 1 : 2);
+  if (quickly)
+    optimizeQuickly(*compiled.host, **machine);
+  else
+    optimize(*compiled.host, **machine, 2);
   auto jit = orc::LLJITBuilder()
                  .setJITTargetMachineBuilder(std::move(*host))
                  .setPlatformSetUp(orc::setUpInactivePlatform)

@@ -121,9 +121,8 @@ void FlatLoop::buildKernel(int64_t vectorLanes) {
       !trips[laneDim - 1].isAtMost(kRowsPerThread - 1) &&
       !nest.countIterations().isAtMost(kBlockThreads * kFillingBlocks))
     std::tie(laneDim, lanes) = std::pair(laneDim - 1, kRowsPerThread);
-  // Each iteration of the tail is an item after those with all their lanes.
-  Index whole = trips[laneDim] / lanes;
-  items[laneDim] = whole + trips[laneDim] % lanes;
+  Runs runs(trips[laneDim], lanes, !trips[laneDim].isMultipleOf(lanes));
+  items[laneDim] = runs.items;
   // Warps start at multiples of their size, as the rows of buffers tend to.
   const Nest::Range &fastest = nest.ranges.back();
   int64_t shift = 0;
@@ -138,20 +137,13 @@ void FlatLoop::buildKernel(int64_t vectorLanes) {
   auto buildItem = [&](Index item, Value ownTable) {
     SmallVector<Index> point = delinearize(item, items);
     point.back() = point.back() - shift;
-    Index place = point[laneDim];
     auto buildFrom = [&](Index first, int64_t count) {
       point[laneDim] = first;
       buildLanes(point, laneDim, count, ownTable);
     };
-    builder.when(
-        isPadded ? builder.isBelow(point.back(), trips.back()) : nullptr, [&] {
-          builder.when(
-              trips[laneDim].isMultipleOf(lanes)
-                  ? nullptr
-                  : builder.isBelow(place, whole),
-              [&] { buildFrom(place * lanes, lanes); },
-              [&] { buildFrom(whole * (lanes - 1) + place, 1); });
-        });
+    builder.when(isPadded ? builder.isBelow(point.back(), trips.back())
+                          : nullptr,
+                 [&] { runs.build(builder, point[laneDim], buildFrom); });
   };
   if (table)
     return table->build(builder, multiply(items), buildItem);

@@ -1,6 +1,7 @@
 #include "Grouping.h"
 
 #include "Buffers.h"
+#include "Sizes.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -134,24 +135,6 @@ void OpGroup::matchByBuffers(Member &member) const {
                 !llvm::is_contained(member.loops, known))
               member.loops[loop.getPosition()] = known;
         }
-}
-
-/// A constant, a value, or a buffer and a dimension.
-using SizeKey = std::pair<Value, int64_t>;
-
-static SizeKey getSizeKey(Value buffer, unsigned dim) {
-  auto type = cast<MemRefType>(buffer.getType());
-  auto alloc = buffer.getDefiningOp<memref::AllocOp>();
-  if (!type.isDynamicDim(dim))
-    return {nullptr, type.getDimSize(dim)};
-  if (!alloc)
-    return {buffer, dim};
-  Value size = alloc.getDynamicSizes()[type.getDynamicDimIndex(dim)];
-  if (auto read = size.getDefiningOp<memref::DimOp>();
-      read && isa<MemRefType>(read.getSource().getType()))
-    if (std::optional<int64_t> index = read.getConstantIndex())
-      return getSizeKey(read.getSource(), *index);
-  return {size, -1};
 }
 
 /// Gives each loop that is left the first free dimension of the same size.

@@ -100,6 +100,18 @@ Value KernelBuilder::isBelow(Index a, Index b) {
                                ends[1]);
 }
 
+Runs::Runs(Index points, int64_t lanes, bool hasTail)
+    : lanes(lanes), hasTail(hasTail), whole(points / lanes),
+      items(hasTail ? whole + points % lanes : whole) {}
+
+void Runs::build(KernelBuilder &builder, Index item,
+                 function_ref<void(Index, int64_t)> body) const {
+  builder.when(
+      hasTail ? builder.isBelow(item, whole) : nullptr,
+      [&] { body(item * lanes, lanes); },
+      [&] { body(whole * (lanes - 1) + item, 1); });
+}
+
 static Attribute getMapping(MLIRContext *context, Level level) {
   constexpr gpu::MappingId x = gpu::MappingId::DimX;
   switch (level) {

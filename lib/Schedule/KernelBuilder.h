@@ -47,6 +47,19 @@ Index multiply(llvm::ArrayRef<Index> factors);
 /// The digits of `number` in the basis `sizes`, slowest first.
 llvm::SmallVector<Index> delinearize(Index number, llvm::ArrayRef<Index> sizes);
 
+/// Some points as items of work: first the runs of `lanes` points, and then
+/// each point of the tail by itself.
+struct Runs {
+  Runs(Index points, int64_t lanes, bool hasTail);
+  /// Calls `body` with the first point of `item`, and its number of points.
+  void build(KernelBuilder &builder, Index item,
+             llvm::function_ref<void(Index, int64_t)> body) const;
+
+  int64_t lanes;
+  bool hasTail;
+  Index whole, items;
+};
+
 using Values = llvm::SmallVector<mlir::Value>;
 
 /// Builds loops, guards and buffers. Each op is in place before its body is

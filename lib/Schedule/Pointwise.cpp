@@ -35,27 +35,24 @@ static bool gainsByCoarsening(const Fusion &fusion, Index vectors) {
 static void buildKernel(KernelBuilder &builder, const Fusion &fusion,
                         int64_t lanes) {
   Index rows = fusion.getVolume(fusion.parallelDims);
-  bool hasTail = fusion.parallelDims.size() == 1 && !rows.isMultipleOf(lanes);
-  Index whole = rows / lanes;
-  // Each point of the tail is an item after those that have all their lanes.
-  Index items = hasTail ? whole + rows % lanes : whole;
+  Runs runs(rows, lanes,
+            fusion.parallelDims.size() == 1 && !rows.isMultipleOf(lanes));
   auto buildItem = [&](Index item) {
-    builder.when(
-        hasTail ? builder.isBelow(item, whole) : nullptr,
-        [&] { buildPoints(builder, fusion, item * lanes, lanes); },
-        [&] { buildPoints(builder, fusion, whole * (lanes - 1) + item, 1); });
+    runs.build(builder, item, [&](Index first, int64_t count) {
+      buildPoints(builder, fusion, first, count);
+    });
   };
-  if (lanes == 1 || !gainsByCoarsening(fusion, whole))
-    return builder.forall(Level::Global, items, buildItem);
+  if (lanes == 1 || !gainsByCoarsening(fusion, runs.whole))
+    return builder.forall(Level::Global, runs.items, buildItem);
 
   constexpr int64_t each = kBlockThreads * kVectorsPerThread;
-  builder.forall(Level::Block, divideUp(items, each), [&](Index block) {
+  builder.forall(Level::Block, divideUp(runs.items, each), [&](Index block) {
     builder.forall(Level::Thread, kBlockThreads, [&](Index thread) {
       Index first = block * each + thread;
       builder.when(
-          !hasTail && whole.isMultipleOf(each)
+          !runs.hasTail && runs.whole.isMultipleOf(each)
               ? nullptr
-              : builder.isBelow(block, whole / each),
+              : builder.isBelow(block, runs.whole / each),
           [&] {
             SmallVector<Index> numbers;
             for (int64_t step = 0; step < each; step += kBlockThreads)
@@ -63,7 +60,7 @@ static void buildKernel(KernelBuilder &builder, const Fusion &fusion,
             buildPoints(builder, fusion, numbers, lanes);
           },
           [&] {
-            builder.loop(first, minimum(items, (block + 1) * each),
+            builder.loop(first, minimum(runs.items, (block + 1) * each),
                          kBlockThreads, buildItem);
           });
     });

@@ -4,11 +4,13 @@
 
 #include "Grouping.h"
 #include "Nest.h"
+#include "Sizes.h"
 #include "Strategies.h"
 #include "heddle/Analysis/Access.h"
 #include "heddle/Analysis/Effects.h"
 #include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"
@@ -280,6 +282,7 @@ static void exposeCombiners(RewriterBase &rewriter, LinalgOp op) {
 
 void Scheduler::visit(Block &block) {
   SmallVector<Operation *> run;
+  SizeAsserter sizes;
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     // A copy that bufferization made for the next op can be fused with that.
     if (auto copy = dyn_cast<memref::CopyOp>(op);
@@ -292,8 +295,10 @@ void Scheduler::visit(Block &block) {
                                                        copy.getTarget());
     }
     auto named = dyn_cast<LinalgOp>(op);
-    if (named)
+    if (named) {
+      sizes.guard(named);
       exposeCombiners(rewriter, named);
+    }
     if (named && named.hasPureBufferSemantics() && isFusable(named)) {
       run.push_back(op);
     } else if (op->getNumRegions() != 0 ||
@@ -338,7 +343,8 @@ void heddle::scheduleBuffers(Operation *root, const Target &target) {
 }
 
 void heddle::getScheduleDialects(DialectRegistry &registry) {
-  registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect,
-                  HeddleDialect, linalg::LinalgDialect, memref::MemRefDialect,
-                  scf::SCFDialect, vector::VectorDialect>();
+  registry.insert<affine::AffineDialect, arith::ArithDialect,
+                  cf::ControlFlowDialect, gpu::GPUDialect, HeddleDialect,
+                  linalg::LinalgDialect, memref::MemRefDialect, scf::SCFDialect,
+                  vector::VectorDialect>();
 }

@@ -13,14 +13,10 @@ static LogicalResult bench(Job &job) {
     return failure();
   CompileOptions settings = job.getCompileOptions();
   settings.forCpu = !*onGpu;
-  std::optional<CompiledProgram> program = job.compile(settings);
+  std::optional<Executable> executable = job.link(settings);
   std::optional<std::vector<Array>> inputs;
-  if (!program || !(inputs = job.getArrays()))
+  if (!executable || !(inputs = job.getArrays()))
     return failure();
-  llvm::Expected<Executable> executable =
-      Executable::load(*program, /*quickly=*/false);
-  if (!executable)
-    return report(executable.takeError());
 
   std::unique_ptr<runtime::Device> cpu = runtime::makeCpuDevice();
   runtime::Device &device = *onGpu ? runtime::getCudaDevice() : *cpu;

@@ -200,3 +200,14 @@ FailureOr<CompiledProgram> Job::compile(const CompileOptions &settings) {
   Progress progress("compiling");
   return heddle::compile(*program, entry, settings);
 }
+
+FailureOr<Executable> Job::link(const CompileOptions &settings) {
+  std::optional<CompiledProgram> compiled = compile(settings);
+  if (!compiled)
+    return failure();
+  llvm::Expected<Executable> executable =
+      Executable::load(*compiled, /*quickly=*/false);
+  if (!executable)
+    return report(executable.takeError());
+  return std::move(*executable);
+}

@@ -4,6 +4,7 @@
 #include "Files.h"
 #include "Options.h"
 #include "heddle/Codegen/Compile.h"
+#include "heddle/Execution/Executable.h"
 #include "heddle/Execution/Inputs.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -30,6 +31,8 @@ public:
   mlir::FailureOr<std::vector<Array>> getArrays() const;
   CompileOptions getCompileOptions() const;
   mlir::FailureOr<CompiledProgram> compile(const CompileOptions &settings);
+  /// Compiles the program, and links it into this process.
+  mlir::FailureOr<Executable> link(const CompileOptions &settings);
 
   const Options &options;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};

@@ -73,14 +73,10 @@ static LogicalResult run(Job &job) {
   settings.forCpu = !*onGpu;
   settings.sharesMemory = options.inOrder;
   settings.fuseMultiplyAdd &= !options.inOrder;
-  std::optional<CompiledProgram> program = job.compile(settings);
+  std::optional<Executable> executable = job.link(settings);
   std::optional<std::vector<Array>> inputs;
-  if (!program || !(inputs = job.getArrays()))
+  if (!executable || !(inputs = job.getArrays()))
     return failure();
-  llvm::Expected<Executable> executable =
-      Executable::load(*program, /*quickly=*/false);
-  if (!executable)
-    return report(executable.takeError());
   if (!options.outputDir.empty())
     if (std::error_code code =
             llvm::sys::fs::create_directories(options.outputDir))

@@ -60,10 +60,12 @@ void registerEverything(mlir::DialectRegistry &registry);
 /// Readies LLVM's code generators; safe to call from any thread.
 void initializeBackends();
 
-/// Runs LLVM's pipeline of the given level, 0 to 3, on `module`. Level 1 is
-/// a shorter one, for instrumented code.
+/// Runs LLVM's pipeline of the given level, 0 to 3, on `module`.
 void optimize(llvm::Module &module, llvm::TargetMachine &machine,
               unsigned level);
+
+/// Only tidies, which suits code that spends its time in the checker.
+void optimizeQuickly(llvm::Module &module, llvm::TargetMachine &machine);
 
 } // namespace heddle
 
