@@ -1,4 +1,4 @@
-add_executable(heddle-opt heddle-opt.cpp)
+add_executable(heddle-opt heddle-opt.cpp heddle/Files.cpp)
 heddle_configure(heddle-opt)
 target_link_libraries(heddle-opt PRIVATE HeddleTransform)
 

@@ -1,3 +1,4 @@
+#include "heddle/Files.h"
 #include "heddle/Transform/Passes.h"
 #include "heddle/Transform/TransformOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -10,7 +11,8 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/ToolOutputFile.h"
+
+#include <csignal>
 
 using namespace mlir;
 
@@ -52,14 +54,22 @@ int main(int argc, char **argv) {
   });
   std::string error;
   auto input = openInputFile(inputPath, &error);
-  auto output = input ? openOutputFile(outputPath, &error) : nullptr;
-  if (!output) {
+  if (!input) {
     llvm::errs() << error << '\n';
     return EXIT_FAILURE;
   }
+  // A failure must leave an earlier output as it was.
+  std::string text;
+  llvm::raw_string_ostream held(text);
+  bool isPrinted = outputPath == "-";
   LogicalResult result =
-      MlirOptMain(output->os(), std::move(input), registry, config);
-  if (succeeded(result))
-    output->keep();
-  return asMainReturnCode(result);
+      MlirOptMain(isPrinted ? static_cast<raw_ostream &>(llvm::outs()) : held,
+                  heddle::copySource(*input), registry, config);
+  if (isPrinted || failed(result))
+    return asMainReturnCode(result);
+  // The write then fails like one to a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  llvm::ExitOnError("error: ")(heddle::writeFiles(
+      heddle::OutputFile{outputPath, [&](raw_ostream &out) { out << text; }}));
+  return EXIT_SUCCESS;
 }

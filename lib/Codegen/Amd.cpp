@@ -126,7 +126,7 @@ LogicalResult heddle::linkForAmd(Module &kernels, const heddle::Target &target,
   if (!linkLibrary(kernels, path))
     return mlir::emitError(loc)
            << "a kernel needs " << missing
-           << " from ROCm's device library, which is not at " << path
+           << " from ROCm's device library, which cannot be read from " << path
            << "; install it and set ROCM_PATH";
   setSwitches(kernels, target);
   return success();

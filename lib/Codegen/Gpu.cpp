@@ -17,7 +17,7 @@ bool heddle::linkLibrary(Module &kernels, StringRef path) {
   SMDiagnostic error;
   std::unique_ptr<Module> library =
       getLazyIRFileModule(path, error, kernels.getContext());
-  if (!library)
+  if (!library || library->empty())
     return false;
   library->setTargetTriple(kernels.getTargetTriple());
   library->setDataLayout(kernels.getDataLayout());

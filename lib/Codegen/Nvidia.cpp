@@ -6,6 +6,8 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
+#include <fstream>
+
 using namespace heddle;
 using llvm::StringRef;
 
@@ -38,9 +40,9 @@ mlir::LogicalResult heddle::linkForNvidia(llvm::Module &kernels,
   std::string path = findInToolkit("nvvm/libdevice/libdevice.10.bc");
   if (linkLibrary(kernels, path))
     return mlir::success();
-  return mlir::emitError(loc)
-         << "a kernel needs " << name << " from libdevice, which is not at "
-         << path << kToolkitRemedy;
+  return mlir::emitError(loc) << "a kernel needs " << name
+                              << " from libdevice, which cannot be read from "
+                              << path << kToolkitRemedy;
 }
 
 llvm::Expected<Cubin> heddle::assemble(StringRef ptx, const Target &target) {
@@ -56,12 +58,8 @@ llvm::Expected<Cubin> heddle::assemble(StringRef ptx, const Target &target) {
     remover.setFile(path);
   }
   auto &[input, output, log] = paths;
-  if (llvm::Error error =
-          llvm::writeToOutput(input, [&](llvm::raw_ostream &file) {
-            file << ptx;
-            return llvm::Error::success();
-          }))
-    return error;
+  if (!(std::ofstream(input.c_str()) << std::string_view(ptx) << std::flush))
+    return llvm::createFileError(input, llvm::errnoAsErrorCode());
   int status = llvm::sys::ExecuteAndWait(
       ptxas, {ptxas, "-v", "-arch", target.name, input, "-o", output},
       std::nullopt, {std::nullopt, log, log});

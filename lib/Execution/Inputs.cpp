@@ -3,12 +3,14 @@
 #include "heddle/Analysis/Access.h"
 #include "heddle/Codegen/Signature.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Regex.h"
 
 #include <random>
 
@@ -97,6 +99,8 @@ static llvm::Error parseInput(StringRef text, Type type, Input &input) {
            text.consume_front("x"))
       input.shape.push_back(static_cast<int64_t>(size));
     hasType = got == "'" + formatType(input.element, input.shape) + "'";
+    if (!hasType && !llvm::Regex("^([su]?i|b?f)[0-9]+$|^index$").match(text))
+      got += "; give a file named *.npy, or a shape and type such as 4x8xf32";
   }
   if (hasType && succeeded(verifyCompatibleShape(wanted, input.shape)) &&
       getBufferBytes(MemRefType::get(input.shape, input.element)))
@@ -196,4 +200,6 @@ void heddle::specialize(func::FuncOp entry, ArrayRef<Input> inputs,
           GreedySimplifyRegionLevel::Disabled));
   for (Operation *pin : pins)
     pin->erase();
+  // Not every linalg op folds its casts, and verifying it needs their sizes.
+  entry.walk([](linalg::LinalgOp op) { (void)memref::foldMemRefCast(op); });
 }

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +28,17 @@ class Module:
         if isinstance(source, os.PathLike):
             self.name = os.fspath(source)
             source = Path(source).read_bytes()
+        elif isinstance(source, str) and re.fullmatch(r"\S+\.mlir(bc)?", source):
+            raise CompileError(f"a str is MLIR text; for a file, pass Path({source!r})")
         self.contents = source.encode() if isinstance(source, str) else source
+        if not isinstance(self.contents, bytes | bytearray | memoryview):
+            raise TypeError(f"MLIR is given as a Path, a str or bytes, not {type(source).__name__}")
+
+
+def _count_own_frames() -> int:
+    """With this one, that is the stack level of the package's caller."""
+    stack = traceback.extract_stack()
+    return sum(Path(frame.filename).parent == Path(__file__).parent for frame in stack)
 
 
 class Workspace:
@@ -37,7 +49,9 @@ class Workspace:
         self.names: dict[str, str] = {}
 
     def add(self, module: Module) -> str:
-        path = self.folder / f"{len(self.names)}.mlir"
+        # Messages that name a line give only the file's last part.
+        path = self.folder / str(len(self.names)) / Path(module.name).name
+        path.parent.mkdir()
         path.write_bytes(module.contents)
         self.names[str(path)] = module.name
         return str(path)
@@ -60,7 +74,7 @@ class Workspace:
         # What a schedule prints comes before the JSON.
         printed, _, members = f"\n{output}".rpartition("\n{")
         if messages := f"{messages}{printed}".strip():
-            warnings.warn(messages, CompileWarning, stacklevel=2)
+            warnings.warn(messages, CompileWarning, stacklevel=_count_own_frames())
         answer: dict[str, Any] = json.loads("{" + members)
         return answer
 

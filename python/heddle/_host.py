@@ -74,17 +74,25 @@ def _may_overlap(a: Array, b: Array) -> bool:
         return True
 
 
-def group_overlaps(
+def find_overlaps(
     types: Sequence[Type], arrays: Sequence[Array], written: Sequence[bool]
 ) -> list[list[int]]:
-    """The sets of buffers that must share memory on the device, as they do on the host."""
+    """The pairs of buffers that overlap, and of which one is written."""
     buffers = [i for i, type in enumerate(types) if type.shape is not None and not type.is_tensor]
-    groups = {index: {index} for index in buffers}
-    for a, b in combinations(buffers, 2):
-        if (written[a] or written[b]) and _may_overlap(arrays[a], arrays[b]):
-            merged = groups[a] | groups[b]
-            groups.update(dict.fromkeys(merged, merged))
-    return [sorted(group) for i, group in groups.items() if len(group) > 1 and i == min(group)]
+    return [
+        [a, b]
+        for a, b in combinations(buffers, 2)
+        if (written[a] or written[b]) and _may_overlap(arrays[a], arrays[b])
+    ]
+
+
+def group_overlaps(pairs: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The sets of buffers that must share memory on the device, as they do on the host."""
+    groups: dict[int, set[int]] = {}
+    for a, b in pairs:
+        merged = groups.get(a, {a}) | groups.get(b, {b})
+        groups.update(dict.fromkeys(merged, merged))
+    return [sorted(group) for index, group in groups.items() if index == min(group)]
 
 
 def _place_together(

@@ -65,12 +65,12 @@ class Kernel:
                 self._binaries[key] = build(self._job, self._gpu, key)
             return self._binaries[key]
 
-    def _permit_overlaps(self, groups: Sequence[Sequence[int]]) -> None:
+    def _permit_overlaps(self, pairs: Sequence[Sequence[int]]) -> None:
         # Even general code takes the iterations of a parallel loop to be independent, and only
         # the caller knows whether these arrays leave them so.
-        if groups and not self._may_overlap:
+        if pairs and not self._may_overlap:
             raise ArgumentError(
-                f"argument {groups[0][1]} overlaps argument {groups[0][0]}, and one is written; "
+                f"argument {pairs[0][1]} overlaps argument {pairs[0][0]}, and one is written; "
                 "pass a copy or, if the iterations of each parallel loop stay independent, "
                 "compile with may_overlap=True"
             )
@@ -85,8 +85,9 @@ class Kernel:
             parameter.is_written and not type.is_tensor
             for parameter, type in zip(binary.arguments, self._types, strict=True)
         ]
-        groups = _host.group_overlaps(self._types, arrays, written)
-        self._permit_overlaps(groups)
+        overlaps = _host.find_overlaps(self._types, arrays, written)
+        self._permit_overlaps(overlaps)
+        groups = _host.group_overlaps(overlaps)
         if groups:
             binary = self._get_binary(None)
         run = functools.partial(_host.execute, stream=stream) if self._gpu else _worker.run

@@ -1,5 +1,6 @@
 """`heddle check` and `heddle explain`, with their JSON as dictionaries."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ def _save_inputs(job: Job, space: Workspace, inputs: Sequence[Any]) -> list[str]
     check_count(entry, types, inputs)
     flags = []
     for index, (type, value) in enumerate(zip(types, inputs, strict=True)):
-        if not isinstance(value, str):
+        if not isinstance(value, str | os.PathLike):
             path = space.folder / f"arg{index}.npy"
             np.save(path, (type.to_scalar if type.shape is None else type.to_array)(index, value))
             value = path
@@ -49,7 +50,8 @@ def check(
 ) -> dict[str, Any]:
     """Returns the report if there are no findings, and else raises `CheckError`.
 
-    An input is an array, a number, or text such as "4x8xf32" for random data. None is changed.
+    An input is an array, a number, a .npy file, or text such as "4x8xf32" for random data. None
+    is changed.
     """
     job = Job(source, entry, schedule, target, fma)
     with workspace() as space:

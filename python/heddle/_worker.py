@@ -3,6 +3,7 @@
 import atexit
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
@@ -18,9 +19,18 @@ from heddle._host import Call, Outcome, execute
 _START = "import sys; sys.path[:] = sys.argv[3:]; import heddle._worker as w; w.serve()"
 
 
+def _end_with_parent() -> None:
+    """Waits for the parent's end of the pipe to close, which a busy kernel would not notice."""
+    closed = select.poll()
+    closed.register(int(sys.argv[1]), select.POLLHUP)
+    closed.poll()
+    os._exit(0)
+
+
 def serve() -> None:
     # The parent answers an interrupt, by ending this process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     loaded: dict[uuid.UUID, Binary] = {}
     with os.fdopen(int(sys.argv[1]), "rb") as requests, os.fdopen(int(sys.argv[2]), "wb") as out:
         while requests.peek():
@@ -85,6 +95,8 @@ class _Worker:
 
     def run(self, binary: Binary, call: Call) -> Outcome:
         with self.lock:
+            if self.process and self.process.child.poll() is not None:
+                self.stop()
             process = self.process = self.process or _Process()
             try:
                 process.send(binary, call)

@@ -51,6 +51,27 @@ def test_garbage_source(tmp_path, contents):
     refuse_source(tmp_path, contents)
 
 
+@pytest.mark.parametrize("line", [b"x" * 2**22, b"\x1b[2J\x07 \xff"], ids=["long", "binary"])
+def test_unreadable_line_is_not_echoed(run, line):
+    run.source.write_bytes(line)
+    result = capped("map", run.source)
+    assert f"{run.source}:1:1: error: " in message_of(result)
+    assert len(result.stderr) < 2**16 and "\x1b" not in result.stderr
+
+
+@pytest.mark.parametrize("value", ["data", "data.npz", "4x8", "-"])
+def test_input_of_no_known_form_gets_the_forms(run, value):
+    run.source.write_text(DOUBLE)
+    assert "*.npy" in message_of(capped("run", run.source, f"--input={value}"))
+
+
+@pytest.mark.parametrize("sizes", [(500, 4), (4, 500)], ids=str)
+def test_inputs_whose_sizes_disagree(sizes):
+    flags = tools.input_flags(2, *(f"{size}xf32" for size in sizes))
+    message = message_of(capped("compile", tools.ROOT / "examples/c/saxpy.mlir", *flags))
+    assert "(500)" in message and "(4)" in message
+
+
 def test_noise_within_bytecode(tmp_path, bytecode):
     refuse_source(tmp_path, bytecode[:32] + NOISE[: len(bytecode) - 32])
 
@@ -130,6 +151,16 @@ def test_missing_toolkit(run, tmp_path, program, emit, missing):
     assert files_in(tmp_path) == before
 
 
+@pytest.mark.parametrize("contents", [b"", NOISE], ids=["empty", "noise"])
+def test_damaged_libdevice(run, tmp_path, contents):
+    run.source.write_text(elementwise(ops="%r = math.tanh %v : f32"))
+    library = tmp_path / "nvvm/libdevice/libdevice.10.bc"
+    library.parent.mkdir(parents=True)
+    library.write_bytes(contents)
+    env = dict.fromkeys(["CUDA_ROOT", "CUDA_HOME", "CUDA_PATH"], str(tmp_path))
+    assert str(library) in message_of(tools.heddle("compile", run.source, env=env, status=2))
+
+
 def test_plain_ptx_needs_no_toolkit(run, tmp_path):
     run.source.write_text(DOUBLE)
     env = dict.fromkeys(["CUDA_ROOT", "CUDA_HOME", "CUDA_PATH", "PATH"], str(tmp_path))
@@ -152,7 +183,7 @@ def test_kernel_that_faults(run, ops, value, words):
     run(DOUBLE, floats(4))
     before = files_in(run.out)
     result = run.start(elementwise("i64", ops), np.full(5000, value), status=2)
-    assert words in message_of(result)
+    assert message_of(result).count(words) == 1
     assert files_in(run.out) == before
 
 

@@ -95,6 +95,13 @@ def test_every_command_takes_the_deepest_regions(run, command):
     assert result.stdout and not result.stderr
 
 
+def test_the_innermost_region_may_be_a_loop(run):
+    store = "memref.store %r, %a[%i] : memref<9xf32>"
+    loop = f"scf.forall (%j) in (1) {{ {store} }}"
+    run.source.write_text(regions(MAX_DEPTH - 1).replace(store, loop))
+    assert_doubles(run.source)
+
+
 def negations(depth):
     return f"#deep = affine_map<(i) -> ({'- ' * depth}i)>\n{DOUBLE}"
 

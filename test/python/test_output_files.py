@@ -36,8 +36,9 @@ def test_full_disk(run, prepare, flags):
 
 
 @pytest.mark.parametrize("flags", ["compile --emit=cubin -o", "explain --html"])
-def test_full_disk_under_ptxas(run, prepare, flags):
+def test_full_disk_under_ptxas(run, prepare, flags, monkeypatch):
     before = prepare(DOUBLE, "kernel")
+    monkeypatch.setenv("TMPDIR", str(run.out))
     command = [*flags.split(), run.out / "kernel", run.source, "-i", "4xf32"]
     assert "File too large" in message_of(capped(*command, file_bytes=FREE_BYTES))
     assert files_in(run.out) == before
@@ -92,3 +93,62 @@ def test_output_folder_is_a_file(run):
     run.out.write_text("earlier")
     assert str(run.out) in message_of(run.start(DOUBLE, "4xf32", status=2))
     assert run.out.read_text() == "earlier"
+
+
+@pytest.mark.parametrize("name", ["50% off/k.mlir", f"long/{'k' * 255}"], ids=["percent", "long"])
+def test_awkward_output_paths(run, name):
+    run.source.write_text(DOUBLE)
+    path = run.folder / name
+    path.parent.mkdir()
+    tools.heddle("map", run.source, "-o", path)
+    assert "gpu.launch" in path.read_text()
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_permissions_are_kept_or_follow_the_umask(run):
+    run.source.write_text(TWO_OUTPUTS)
+    words = [tools.HEDDLE, "run", run.source, "--device=cpu", "--output-dir", run.out]
+    tools.run("sh", "-c", 'umask 022; "$@"', "sh", *words)
+    (run.out / "arg0.npy").chmod(0o600)
+    tools.run("sh", "-c", 'umask 022; "$@"', "sh", *words)
+    modes = [(run.out / name).stat().st_mode & 0o777 for name in ("", "arg0.npy", "arg1.npy")]
+    assert modes == [0o755, 0o600, 0o644]
+
+
+def test_standard_output_by_name_is_appended_to(run):
+    run.source.write_text(DOUBLE)
+    run.out.write_text("earlier\n")
+    words = [tools.HEDDLE, "map", run.source, "-o", "/dev/stdout"]
+    tools.run("sh", "-c", '"$@" >>"$0"', run.out, *words)
+    assert run.out.read_text().startswith("earlier\n") and "gpu.launch" in run.out.read_text()
+
+
+def test_object_gets_no_header_beside_a_special_file(run, prepare):
+    before = prepare(DOUBLE)
+    os.mkfifo(run.out / "pipe")
+    assert "NAME.o" in message_of(
+        capped("compile", run.source, "--emit=object", "-o", run.out / "pipe")
+    )
+    assert files_in(run.out) == {**before, "pipe": False}
+
+
+@pytest.mark.parametrize("text", ["", " \n"], ids=["empty", "blank"])
+def test_empty_source_replaces_nothing(run, prepare, text):
+    before = prepare(text, "mapped.mlir")
+    assert run.source.name in message_of(capped("map", run.source, "-o", run.out / "mapped.mlir"))
+    assert files_in(run.out) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"), [(DOUBLE[:-9], "unlimited"), (DOUBLE, 64)], ids=["truncated", "full disk"]
+)
+def test_opt_that_fails_keeps_the_output(run, prepare, text, limit):
+    before = prepare(text, "k.mlir")
+    words = [tools.HEDDLE_OPT, run.source, "-o", run.out / "k.mlir"]
+    assert "error: " in tools.run("prlimit", f"--fsize={limit}", *words, status=1).stderr
+    assert files_in(run.out) == before
+
+
+def test_opt_takes_a_byte_order_mark(run):
+    tools.run(tools.HEDDLE_OPT, "--heddle-map", "-o", run.out, stdin=f"\ufeff{DOUBLE}")
+    assert "gpu.launch" in run.out.read_text()

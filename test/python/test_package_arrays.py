@@ -124,6 +124,16 @@ def test_a_loop_in_order_carries_values_through_an_overlap(heddle):
     assert_array_equal(actual, expected)
 
 
+def test_overlap_names_the_written_argument(heddle):
+    source = """func.func @f(%a: memref<4xf32>, %b: memref<4xf32>, %c: memref<4xf32>) {
+      linalg.add ins(%a, %b : memref<4xf32>, memref<4xf32>) outs(%c : memref<4xf32>)
+      return
+    }"""
+    x = random(4)
+    with pytest.raises(heddle.ArgumentError, match="argument 2 overlaps argument 0"):
+        heddle.compile(source, device="cpu")(x, x, x)
+
+
 def test_overlap_against_the_programs_promise_is_refused(heddle):
     x = random(9)
     with pytest.raises(heddle.Error, match="argument 2 overlaps argument 1"):

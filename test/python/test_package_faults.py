@@ -14,10 +14,11 @@ from scripts import tools
 pytestmark = pytest.mark.links
 
 
-def run_python(code, env=None):
+def run_python(code, env=None, status=0):
     """In an interpreter of its own, with the package and the tests' helpers at hand."""
     path = os.pathsep.join(map(str, [tools.BUILD_DIR / "python", tools.ROOT]))
-    return tools.run(sys.executable, "-c", code, env={"PYTHONPATH": path, **(env or {})}).stdout
+    env = {"PYTHONPATH": path, **(env or {})}
+    return tools.run(sys.executable, "-c", code, env=env, status=status, timeout=120).stdout
 
 
 @pytest.mark.parametrize(
@@ -26,11 +27,12 @@ def run_python(code, env=None):
         ("func.func @f() {\n  no.such_op\n}", "<source>:2:3: error"),
         (b"ML\xefR\xff\xff\xff", "error"),
         ("", "no public func.func"),
+        ("kernel.mlir", r"pass Path\('kernel.mlir'\)"),
         (identity("tensor<*xf32>"), r"argument 0 has type tensor<\*xf32>"),
         (identity("complex<f32>"), "argument 0 has type complex<f32>"),
         (SCATTER.replace("thread<x>", "thread<x>, #gpu.thread<y>"), "map"),
     ],
-    ids=["syntax", "bytecode", "empty", "unranked", "complex", "mapping"],
+    ids=["syntax", "bytecode", "empty", "name", "unranked", "complex", "mapping"],
 )
 def test_refused_programs_raise_their_diagnostics(heddle, source, message):
     with pytest.raises(heddle.CompileError, match=message):
@@ -57,9 +59,10 @@ def test_what_a_schedule_says_is_a_warning(heddle):
         transform.yield
       }
     }"""
-    with pytest.warns(heddle.CompileWarning, match="(?s)look here.*printed"):
+    with pytest.warns(heddle.CompileWarning, match="(?s)look here.*printed") as caught:
         kernel = heddle.compile(identity("i32"), schedule=schedule, device="cpu")
     assert kernel(7) == 7
+    assert {warning.filename for warning in caught} == {__file__}
 
 
 def test_check_raises_its_findings(heddle):
@@ -70,6 +73,13 @@ def test_check_raises_its_findings(heddle):
             heddle.check(SCATTER, a, step)
         assert caught.value.report["findings"][0]["kind"] == kind
     assert_array_equal(a, random(64))
+
+
+def test_messages_name_the_callers_file(heddle, tmp_path):
+    path = tmp_path / "mine.mlir"
+    path.write_text('func.func @f(%ok: i1) {\ncf.assert %ok, "no"\nreturn\n}')
+    with pytest.raises(heddle.RunError, match=r"^mine\.mlir:2: no"):
+        heddle.compile(path, device="cpu")(False)
 
 
 def test_check_compares_with_a_reference(heddle):
@@ -125,8 +135,7 @@ def test_out_of_memory(heddle):
         heddle.compile(source, device="cpu")(2**55)
 
 
-def test_an_interrupt_ends_an_endless_program(heddle):
-    source = """
+ENDLESS = """
     func.func @f(%a: memref<i32>, %again: i1) {
       scf.while : () -> () {
         %one = arith.constant 1 : i32
@@ -137,7 +146,10 @@ def test_an_interrupt_ends_an_endless_program(heddle):
       }
       return
     }"""
-    kernel, count = heddle.compile(source, device="cpu"), np.zeros((), np.int32)
+
+
+def test_an_interrupt_ends_an_endless_program(heddle):
+    kernel, count = heddle.compile(ENDLESS, device="cpu"), np.zeros((), np.int32)
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         signal.setitimer(signal.ITIMER_REAL, 0.5)
@@ -145,6 +157,30 @@ def test_an_interrupt_ends_an_endless_program(heddle):
     signal.signal(signal.SIGALRM, previous)
     kernel(count, False)
     assert count == 1
+
+
+def test_an_endless_program_ends_with_the_interpreter():
+    code = f"""
+import signal, heddle, numpy as np
+kernel, count = heddle.compile({ENDLESS!r}, device="cpu"), np.zeros((), np.int32)
+kernel(count, False)
+signal.setitimer(signal.ITIMER_REAL, 0.5)
+kernel(count, True)
+"""
+    # This returns only once the device's process, too, has let go of standard output.
+    run_python(code, status=-signal.SIGALRM)
+
+
+def test_a_device_that_was_killed_while_idle_starts_again():
+    code = f"""
+import heddle
+kernel = heddle.compile({identity("i64")!r}, device="cpu")
+kernel(1)
+child = heddle._worker.run.__self__.process.child
+child.kill(), child.wait()
+print(kernel(2))
+"""
+    assert run_python(code) == "2\n"
 
 
 def test_forked_processes_call_a_kernel_at_once():

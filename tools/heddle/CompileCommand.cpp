@@ -1,5 +1,6 @@
 #include "Job.h"
 #include "heddle/Codegen/Object.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -29,7 +30,9 @@ static LogicalResult writeObject(const Job &job, CompiledProgram &program,
   const Options &options = job.options;
   SmallString<128> header(options.output);
   llvm::sys::path::replace_extension(header, "h");
-  if (options.output == "-" || header == options.output)
+  bool isSpecial = false;
+  (void)llvm::sys::fs::is_other(options.output, isSpecial);
+  if (options.output == "-" || header == options.output || isSpecial)
     return report("an object needs a file, beside which its header goes; give "
                   "-o NAME.o");
   std::string symbol =

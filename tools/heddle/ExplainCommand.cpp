@@ -112,7 +112,12 @@ static LogicalResult addCounts(const Job &job, Explanation &explanation) {
   for (const KernelCounts &counts : report->kernels)
     if (KernelExplanation *kernel = match(counts.kernel.loc))
       kernel->counts = counts;
-  if (!report->findings.empty())
+  if (llvm::any_of(report->findings, [](const Finding &finding) {
+        return finding.kind == Finding::Kind::Timeout;
+      }))
+    explanation.notes.emplace_back(
+        "the run timed out, so the counters cover only a part of it");
+  else if (!report->findings.empty())
     explanation.notes.emplace_back(
         "this program has faults, which `heddle check` shows");
   return success();

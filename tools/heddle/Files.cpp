@@ -3,6 +3,8 @@
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Signals.h"
 
 using namespace llvm;
 using namespace heddle;
@@ -27,6 +29,12 @@ static Error readUpTo(fs::file_t file, size_t limit, std::string &text) {
   return Error::success();
 }
 
+std::unique_ptr<MemoryBuffer> heddle::copySource(MemoryBufferRef source) {
+  StringRef text = source.getBuffer();
+  text.consume_front("\xEF\xBB\xBF");
+  return MemoryBuffer::getMemBufferCopy(text, source.getBufferIdentifier());
+}
+
 Expected<std::unique_ptr<MemoryBuffer>> heddle::readSource(StringRef path) {
   fs::file_t file = fs::getStdinHandle();
   if (path != "-")
@@ -38,9 +46,7 @@ Expected<std::unique_ptr<MemoryBuffer>> heddle::readSource(StringRef path) {
     (void)fs::closeFile(file);
   if (error)
     return error;
-  StringRef text = contents;
-  text.consume_front("\xEF\xBB\xBF");
-  return MemoryBuffer::getMemBufferCopy(text, path == "-" ? "<stdin>" : path);
+  return copySource({contents, path == "-" ? "<stdin>" : path});
 }
 
 static Error write(const OutputFile &file, raw_fd_ostream &out) {
@@ -51,20 +57,26 @@ static Error write(const OutputFile &file, raw_fd_ostream &out) {
   return code ? createFileError(file.path, code) : Error::success();
 }
 
+static Error writeDirectly(const OutputFile &file, StringRef path) {
+  std::error_code code;
+  raw_fd_ostream out(path, code);
+  return code ? createFileError(file.path, code) : write(file, out);
+}
+
 Error heddle::writeFiles(ArrayRef<OutputFile> files) {
-  std::vector<std::pair<fs::TempFile, std::string>> pending;
+  std::vector<std::pair<std::string, std::string>> pending;
   scope_exit discard([&] {
-    for (auto &[temporary, path] : pending)
-      consumeError(temporary.discard());
+    for (auto &[temporary, path] : pending) {
+      (void)fs::remove(temporary);
+      sys::DontRemoveFileOnSignal(temporary);
+    }
   });
   for (const OutputFile &file : files) {
     // A device or a pipe must be written to, and a link followed, not replaced.
     bool exists = fs::exists(file.path);
-    if (file.path == "-" || (exists && !fs::is_regular_file(file.path))) {
-      std::error_code code;
-      raw_fd_ostream out(file.path, code);
-      if (Error error =
-              code ? createFileError(file.path, code) : write(file, out))
+    bool isPrinted = file.path == "-" || file.path == "/dev/stdout";
+    if (isPrinted || (exists && !fs::is_regular_file(file.path))) {
+      if (Error error = writeDirectly(file, isPrinted ? "-" : file.path))
         return error;
       continue;
     }
@@ -72,19 +84,26 @@ Error heddle::writeFiles(ArrayRef<OutputFile> files) {
     if (exists)
       if (std::error_code code = fs::real_path(file.path, path))
         return createFileError(file.path, code);
-    Expected<fs::TempFile> temporary = fs::TempFile::create(path + ".%%%%%%");
-    if (!temporary)
-      return createFileError(file.path, temporary.takeError());
-    raw_fd_ostream out(temporary->FD, /*shouldClose=*/false);
-    pending.emplace_back(std::move(*temporary), path);
+    // LLVM's temporary files would take a '%' in a folder's name for a pattern.
+    SmallString<128> temporary = sys::path::parent_path(path);
+    sys::path::append(temporary, ".heddle-XXXXXX");
+    std::string name(temporary);
+    int descriptor = mkstemp(name.data());
+    if (descriptor < 0)
+      return createFileError(file.path, errnoAsErrorCode());
+    raw_fd_ostream out(descriptor, /*shouldClose=*/true);
+    sys::RemoveFileOnSignal(name);
+    pending.emplace_back(name, path);
+    ErrorOr<fs::perms> earlier = fs::getPermissions(path);
+    (void)fs::setPermissions(
+        descriptor, earlier ? *earlier
+                            : (fs::all_read | fs::all_write) &
+                                  ~static_cast<fs::perms>(fs::getUmask()));
     if (Error error = write(file, out))
       return error;
   }
-  while (!pending.empty()) {
-    auto [temporary, path] = std::move(pending.back());
-    pending.pop_back();
-    if (Error error = temporary.keep(path))
-      return createFileError(path, std::move(error));
-  }
+  for (auto &[temporary, path] : pending)
+    if (std::error_code code = fs::rename(temporary, path))
+      return createFileError(path, code);
   return Error::success();
 }

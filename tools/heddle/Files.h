@@ -7,6 +7,9 @@
 
 namespace heddle {
 
+/// Leaves out the byte-order mark.
+std::unique_ptr<llvm::MemoryBuffer> copySource(llvm::MemoryBufferRef source);
+
 /// Reads MLIR, without its byte-order mark. "-" is standard input.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readSource(llvm::StringRef path);

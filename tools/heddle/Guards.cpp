@@ -21,6 +21,14 @@ static std::atomic<const char *> faultMessage =
 
 /// Does only what is safe in a signal handler.
 [[noreturn]] static void refuse(std::initializer_list<llvm::StringRef> parts) {
+  // Several threads may fault at once, and the first ends the process; a fault
+  // on its way there must not hang it.
+  static std::atomic<pid_t> ending = 0;
+  if (pid_t first = 0; !ending.compare_exchange_strong(first, gettid())) {
+    while (first != gettid())
+      pause();
+    _exit(static_cast<int>(Status::Refused));
+  }
   for (llvm::StringRef part : parts) {
     [[maybe_unused]] ssize_t written =
         write(STDERR_FILENO, part.data(), part.size());
@@ -45,6 +53,9 @@ void heddle::installHandlers() {
   std::set_terminate([] { refuse({"error: out of memory or threads\n"}); });
   // The write then fails like one to a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGXCPU, [](int) { refuse({"error: out of CPU time\n"}); });
+  // LLVM would print a stack trace, and ask for a bug report.
+  std::signal(SIGQUIT, [](int) { refuse({"error: told to quit\n"}); });
   if (std::getenv("HEDDLE_BACKTRACE"))
     return;
   struct sigaction action = {};

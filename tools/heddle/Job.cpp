@@ -3,8 +3,11 @@
 #include "Guards.h"
 #include "heddle/Transform/Program.h"
 #include "heddle/Transform/TransformOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace mlir;
@@ -21,18 +24,36 @@ LogicalResult heddle::report(llvm::Error error) {
   return error ? report(toString(std::move(error))) : success();
 }
 
+/// A line of a binary file, or of megabytes, is not worth showing.
+static void printDiagnostic(const llvm::SMDiagnostic &full, void *) {
+  constexpr size_t maxLine = 1024, maxMessage = 16384;
+  StringRef line = full.getLineContents();
+  if (line.size() <= maxLine && full.getMessage().size() <= maxMessage &&
+      llvm::json::isUTF8(line) &&
+      llvm::none_of(line, [](unsigned char c) { return c < ' ' && c != '\t'; }))
+    return full.print(nullptr, llvm::errs());
+  llvm::SMDiagnostic(llvm::formatv("{0}:{1}:{2}", full.getFilename(),
+                                   full.getLineNo(), full.getColumnNo() + 1)
+                         .str(),
+                     full.getKind(), full.getMessage().take_front(maxMessage))
+      .print(nullptr, llvm::errs());
+}
+
 Job::Job(const Options &options) : options(options) {
   DialectRegistry registry;
   registerEverything(registry);
   registerHeddle(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
+  sources.setDiagHandler(printDiagnostic);
   handler.emplace(sources, &context);
 }
 
 /// Analyses recurse through regions, so their depth is bounded here.
 static LogicalResult checkDepth(Operation *op, unsigned depth) {
-  if (op->getNumRegions() != 0 && depth > kMaxDepth)
+  // The text does not show the terminator of an `scf.forall`.
+  if (op->getNumRegions() != 0 &&
+      depth > kMaxDepth + isa<scf::InParallelOp>(op))
     return emitError(op->getLoc())
            << "regions are nested more than " << kMaxDepth
            << " deep here; move the inner code to a function";
@@ -91,8 +112,10 @@ LogicalResult Job::findEntry() {
   }
   if (options.entry.empty() && names.size() == 1)
     entry = names.front();
+  // No text at all is what a step before this one leaves when it fails.
   bool isNeeded = options.command != Command::Map || !options.entry.empty() ||
-                  !options.inputs.empty();
+                  !options.inputs.empty() ||
+                  sources.getMemoryBuffer(1)->getBuffer().trim().empty();
   if (!entry.empty() || !isNeeded)
     return success();
   if (names.empty() && options.entry.empty())

@@ -78,8 +78,8 @@ static LogicalResult run(Job &job) {
   if (!executable || !(inputs = job.getArrays()))
     return failure();
   if (!options.outputDir.empty())
-    if (std::error_code code =
-            llvm::sys::fs::create_directories(options.outputDir))
+    if (std::error_code code = llvm::sys::fs::create_directories(
+            options.outputDir, /*IgnoreExisting=*/true, llvm::sys::fs::all_all))
       return report(llvm::createFileError(options.outputDir, code));
 
   std::unique_ptr<runtime::Device> cpu =
