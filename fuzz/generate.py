@@ -19,6 +19,7 @@ LEAVES: dict[str, Callable[[Scope, Choices], None]] = {
     "load": statements.load,
     "atomic": statements.atomic,
     "call": statements.call,
+    "quotient": statements.quotient,
     "overwrite": statements.overwrite,
     "generic": statements.generic,
     "vector": statements.vector,
@@ -53,7 +54,7 @@ def find_kinds(scope: Scope) -> list[str]:
     """The statements that may come next, repeated by weight."""
     kinds = ["view", "view", "select"]
     if not scope.per_thread:
-        kinds = ["update", "update", "load", "load", "atomic", "call", *kinds]
+        kinds = ["update", "update", "load", "load", "atomic", "call", "quotient", *kinds]
         kinds += ["overwrite", "overwrite", "generic", "vector"]
     if scope.depth >= MAX_DEPTH or len(scope.out.lines) >= MAX_LINES:
         return kinds

@@ -20,6 +20,15 @@ func.func private @mix(%old: i32, %by: i32) -> i32 {
   return %new : i32
 }"""
 
+DIVISOR = """
+func.func private @divisor(%value: i32) -> i32 {
+  %one = arith.constant 1 : i32
+  %bits = arith.constant 14 : i32
+  %small = arith.andi %value, %bits : i32
+  %odd = arith.ori %small, %one : i32
+  return %odd : i32
+}"""
+
 
 def operand(scope: Scope, node: Choices) -> str:
     """A value to write, which takes in what the scope can read."""
@@ -73,6 +82,16 @@ def call(scope: Scope, node: Choices) -> None:
         types = f"({view.type}, index, i32) -> i32"
         op = f"func.call {name}({view.value}, {at}, {value}) : {types}"
     scope.values.append(out.value(op))
+
+
+def quotient(scope: Scope, node: Choices) -> None:
+    """Divides by a value that only a thread which made the call knows to be no zero."""
+    out, value = scope.out, operand(scope, node)
+    out.note("division")
+    out.functions["@divisor"] = DIVISOR
+    divisor = out.value(f"func.call @divisor({value}) : (i32) -> i32")
+    op = node.pick("op", ["remui", "remsi", "floordivsi", "divui", "ceildivsi"])
+    scope.values.append(out.value(f"arith.{op} {scope.pick_value(node)}, {divisor} : i32"))
 
 
 def pick_windows(scope: Scope, node: Choices) -> tuple[Memref | None, Memref]:

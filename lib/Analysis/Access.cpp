@@ -93,12 +93,22 @@ LogicalResult Access::convertToBytes(MemRefType type, int64_t base) {
   return success();
 }
 
-bool heddle::isKernelMemory(Type type) {
+static bool isInSpace(Type type, gpu::AddressSpace name, int64_t number) {
   auto buffer = dyn_cast<BaseMemRefType>(type);
   Attribute space = buffer ? buffer.getMemorySpace() : nullptr;
-  if (auto number = dyn_cast_if_present<IntegerAttr>(space))
-    return number.getInt() == llvm::NVPTXAS::ADDRESS_SPACE_SHARED ||
-           number.getInt() == llvm::NVPTXAS::ADDRESS_SPACE_LOCAL;
+  if (auto numbered = dyn_cast_if_present<IntegerAttr>(space))
+    return numbered.getInt() == number;
   auto named = dyn_cast_if_present<gpu::AddressSpaceAttr>(space);
-  return named && named.getValue() != gpu::AddressSpace::Global;
+  return named && named.getValue() == name;
+}
+
+bool heddle::isWorkgroupMemory(Type type) {
+  return isInSpace(type, gpu::AddressSpace::Workgroup,
+                   llvm::NVPTXAS::ADDRESS_SPACE_SHARED);
+}
+
+bool heddle::isKernelMemory(Type type) {
+  return isWorkgroupMemory(type) ||
+         isInSpace(type, gpu::AddressSpace::Private,
+                   llvm::NVPTXAS::ADDRESS_SPACE_LOCAL);
 }

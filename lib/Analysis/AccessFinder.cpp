@@ -96,6 +96,8 @@ void Finder::touch(Operation *op, Value memref, const Place &place,
 
 /// Records the accesses of an op that is known only by its declared effects.
 void Finder::touchDeclared(Operation *op) {
+  if (isa<memref::PrefetchOp, affine::AffinePrefetchOp>(op))
+    return;
   auto interface = dyn_cast<MemoryEffectOpInterface>(op);
   if (!interface) {
     Effects all = effects.get(op);

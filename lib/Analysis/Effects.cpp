@@ -1,8 +1,10 @@
 #include "heddle/Analysis/Effects.h"
 
+#include "heddle/Analysis/LoopTree.h"
 #include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 
 using namespace mlir;
@@ -44,6 +46,31 @@ static bool isWarpWide(Operation *op) {
          name.starts_with("gpu.subgroup_mma") ||
          name.starts_with("nvvm.wmma") || name == "nvgpu.ldmatrix" ||
          name.starts_with("nvgpu.warpgroup");
+}
+
+bool heddle::hasOneThread(gpu::LaunchOp launch) {
+  gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
+  return isOneInteger(block.x) && isOneInteger(block.y) &&
+         isOneInteger(block.z);
+}
+
+std::optional<int64_t> heddle::getSerialLaneValue(Operation *op) {
+  bool isCount = isa<gpu::NumSubgroupsOp>(op);
+  if (!isCount && (!readsLane(op) || isa<LinearIdOp>(op)))
+    return std::nullopt;
+  auto launch = op->getParentOfType<gpu::LaunchOp>();
+  if (!launch || !hasOneThread(launch))
+    return std::nullopt;
+  EffectAnalysis effects;
+  WalkResult forWarps = launch.getBody().walk([&](Operation *other) {
+    bool isCollective = other->getNumRegions() == 0 && !isBarrier(other) &&
+                        effects.get(other).collective;
+    return isCollective || (isMappedLoop(other) && other->isAncestor(op))
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  });
+  return forWarps.wasInterrupted() ? std::nullopt
+                                   : std::optional<int64_t>(isCount);
 }
 
 Region *EffectAnalysis::getCallee(Operation *op) {

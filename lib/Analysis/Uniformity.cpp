@@ -1,6 +1,7 @@
 #include "heddle/Analysis/Uniformity.h"
 
 #include "heddle/Analysis/LoopTree.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 using namespace mlir;
@@ -24,16 +25,27 @@ void Uniformity::follow(OpOperand &use, SmallVectorImpl<Value> &next) {
     return;
 
   // A loop may carry a value of each thread's own and still run in step.
-  if (auto loop = dyn_cast<scf::ForOp>(op)) {
-    unsigned first = isTerminator ? 0 : loop.getNumControlOperands();
+  if (auto loop = dyn_cast<LoopLikeOpInterface>(op);
+      isa<scf::ForOp, affine::AffineForOp>(op)) {
+    unsigned first =
+        isTerminator ? 0 : op->getNumOperands() - op->getNumResults();
     if (use.getOperandNumber() >= first) {
-      next.push_back(loop.getRegionIterArg(use.getOperandNumber() - first));
-      next.push_back(loop.getResult(use.getOperandNumber() - first));
+      next.push_back(loop.getRegionIterArgs()[use.getOperandNumber() - first]);
+      next.push_back(op->getResult(use.getOperandNumber() - first));
       return;
     }
   }
   bool isCondition = isa<scf::ConditionOp>(user) && use.getOperandNumber() == 0;
-  if (isCondition || (!isTerminator && !isa<scf::WhileOp>(op)))
+  if (auto loop = dyn_cast<scf::WhileOp>(op); loop && !isCondition) {
+    unsigned number = use.getOperandNumber();
+    if (isa<scf::ConditionOp>(user))
+      next.append(
+          {loop.getAfterArguments()[number - 1], loop.getResult(number - 1)});
+    else
+      next.push_back(loop.getBeforeArguments()[number]);
+    return;
+  }
+  if (isCondition || !isTerminator)
     divergent.insert(op);
   llvm::append_range(next, op->getResults());
   for (Region &region : op->getRegions())

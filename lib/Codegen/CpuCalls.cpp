@@ -74,7 +74,8 @@ static void lowerShuffle(ImplicitLocOpBuilder &builder, gpu::ShuffleOp shuffle,
                                        source, shuffle.getWidth())});
 }
 
-static void lowerPrint(ImplicitLocOpBuilder &builder, gpu::PrintfOp print) {
+void heddle::lowerPrint(gpu::PrintfOp print) {
+  ImplicitLocOpBuilder builder(print.getLoc(), print);
   SmallVector<Value> arguments = {buildString(builder, print.getFormat())};
   // C's default promotions.
   for (Value value : print.getArgs()) {
@@ -87,10 +88,11 @@ static void lowerPrint(ImplicitLocOpBuilder &builder, gpu::PrintfOp print) {
       value = arith::ExtUIOp::create(builder, builder.getI32Type(), value);
     arguments.push_back(value);
   }
-  auto module = print->getParentOfType<gpu::GPUModuleOp>();
-  auto function = module.lookupSymbol<LLVM::LLVMFuncOp>("printf");
+  Operation *module = SymbolTable::getNearestSymbolTable(print);
+  auto function = dyn_cast_if_present<LLVM::LLVMFuncOp>(
+      SymbolTable::lookupSymbolIn(module, "printf"));
   if (!function) {
-    auto top = OpBuilder::atBlockBegin(module.getBody());
+    auto top = OpBuilder::atBlockBegin(&module->getRegion(0).front());
     function = LLVM::LLVMFuncOp::create(
         top, print.getLoc(), "printf",
         LLVM::LLVMFunctionType::get(builder.getI32Type(),
@@ -98,10 +100,12 @@ static void lowerPrint(ImplicitLocOpBuilder &builder, gpu::PrintfOp print) {
                                     /*isVarArg=*/true));
   }
   LLVM::CallOp::create(builder, function, arguments);
+  print.erase();
 }
 
 LogicalResult heddle::lowerForCpu(gpu::GPUModuleOp module,
                                   std::vector<Location> &sites) {
+  module.walk(lowerPrint);
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     ImplicitLocOpBuilder builder(op->getLoc(), op);
     auto shuffle = dyn_cast<gpu::ShuffleOp>(op);
@@ -114,8 +118,6 @@ LogicalResult heddle::lowerForCpu(gpu::GPUModuleOp module,
           sites);
     else if (shuffle && shuffle.getValue().getType().isIntOrFloat())
       lowerShuffle(builder, shuffle, sites);
-    else if (auto print = dyn_cast<gpu::PrintfOp>(op))
-      lowerPrint(builder, print);
     else if (EffectAnalysis().get(op).collective && op->getNumRegions() == 0 &&
              !isa<CallOpInterface>(op))
       return emitError(op->getLoc())

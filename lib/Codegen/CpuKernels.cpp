@@ -110,6 +110,12 @@ static void placeWorkgroup(Function &kernel, int64_t staticBytes) {
 /// A coroutine's frame has room only for what is allocated once, at its start.
 static void placeAllocas(Function &kernel) {
   for (Instruction &instruction : make_early_inc_range(instructions(kernel))) {
+    // Nothing is left for it to release, and a thread resumes on another stack.
+    if (auto *call = dyn_cast<CallInst>(&instruction);
+        call && call->getIntrinsicID() == Intrinsic::stackrestore) {
+      call->eraseFromParent();
+      continue;
+    }
     auto *alloca = dyn_cast<AllocaInst>(&instruction);
     if (!alloca || alloca->isStaticAlloca())
       continue;

@@ -103,6 +103,7 @@ std::unique_ptr<Module> heddle::translateHost(mlir::ModuleOp module,
                                       /*replaceLocs=*/false,
                                       /*replaceTypes=*/true);
   lowerAsserts(module);
+  module.walk(lowerPrint);
   if (failed(runPasses(module,
                        "expand-strided-metadata,lower-affine,arith-expand,"
                        "convert-scf-to-cf,convert-math-to-llvm,"

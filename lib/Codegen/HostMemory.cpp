@@ -1,4 +1,5 @@
 #include "Stages.h"
+#include "heddle/Analysis/Access.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -107,6 +108,25 @@ static void promoteAlloca(IRRewriter &rewriter, memref::AllocaOp alloca) {
                                                alloca.getSymbolOperands());
 }
 
+/// MLIR allocates only buffers of the default layout.
+template <typename AllocOp>
+static void flatten(IRRewriter &rewriter, AllocOp alloc) {
+  MemRefType type = alloc.getType();
+  std::optional<int64_t> bytes = getBufferBytes(type);
+  if (isOnDevice(alloc) || type.getLayout().isIdentity() || !bytes)
+    return;
+  rewriter.setInsertionPoint(alloc);
+  Value flat = AllocOp::create(
+      rewriter, alloc.getLoc(),
+      MemRefType::get(*bytes / getElementBytes(type.getElementType()),
+                      type.getElementType(), MemRefLayoutAttrInterface(),
+                      type.getMemorySpace()),
+      alloc.getAlignmentAttr());
+  auto [strides, offset] = type.getStridesAndOffset();
+  rewriter.replaceOpWithNewOp<memref::ReinterpretCastOp>(
+      alloc, type, flat, offset, type.getShape(), strides);
+}
+
 static void copyOnDevice(memref::CopyOp copy) {
   if (!llvm::all_of(copy->getOperandTypes(), [](Type type) {
         auto buffer = dyn_cast<MemRefType>(type);
@@ -129,6 +149,10 @@ void heddle::lowerHostMemory(ModuleOp module) {
   module.walk([&](Operation *op) {
     if (auto global = dyn_cast<memref::GetGlobalOp>(op))
       hoistGlobal(global);
+    else if (auto alloc = dyn_cast<memref::AllocOp>(op))
+      flatten(rewriter, alloc);
+    else if (auto alloca = dyn_cast<memref::AllocaOp>(op))
+      flatten(rewriter, alloca);
     else if (isa<gpu::AllocOp, gpu::DeallocOp, gpu::MemcpyOp, gpu::MemsetOp,
                  gpu::WaitOp, gpu::HostRegisterOp, gpu::HostUnregisterOp>(op))
       lowerGpuOp(rewriter, op);

@@ -5,6 +5,7 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
+#include "llvm/Support/Signals.h"
 
 #include <fstream>
 
@@ -56,6 +57,7 @@ llvm::Expected<Cubin> heddle::assemble(StringRef ptx, const Target &target) {
             llvm::sys::fs::createTemporaryFile("heddle", "tmp", path))
       return llvm::createFileError(path, code);
     remover.setFile(path);
+    llvm::sys::RemoveFileOnSignal(path);
   }
   auto &[input, output, log] = paths;
   if (!(std::ofstream(input.c_str()) << std::string_view(ptx) << std::flush))

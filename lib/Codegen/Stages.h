@@ -51,6 +51,9 @@ mlir::LogicalResult lowerLaunches(mlir::ModuleOp module,
 /// Adds the function `kBodySymbol`, which calls `entry` as `signature` says.
 void addBody(mlir::func::FuncOp entry, const Signature &signature);
 
+/// Replaces `print` by a call of the C library.
+void lowerPrint(mlir::gpu::PrintfOp print);
+
 /// Makes a failed `cf.assert` in `root` end the run with its message.
 void lowerAsserts(mlir::Operation *root);
 

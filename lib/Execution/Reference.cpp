@@ -6,22 +6,15 @@
 #include "heddle/IR/Heddle.h"
 #include "heddle/Transform/Program.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace heddle;
-
-static bool isOneThread(gpu::LaunchOp launch) {
-  gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
-  return isOneInteger(block.x) && isOneInteger(block.y) &&
-         isOneInteger(block.z);
-}
 
 /// Whether `op` will be run by a group of threads, but runs on one here.
 static bool isSerialCode(Operation *op) {
   auto launch = op->getParentOfType<gpu::LaunchOp>();
   return op->getParentOfType<scf::ForallOp>() ||
-         (launch && isOneThread(launch) && holdsMappedLoop(launch));
+         (launch && hasOneThread(launch) && holdsMappedLoop(launch));
 }
 
 Operation *heddle::findOpWithoutOrder(ModuleOp program) {
@@ -30,7 +23,7 @@ Operation *heddle::findOpWithoutOrder(ModuleOp program) {
   program.walk([&](Operation *op) {
     if (op->getNumRegions() != 0 && !isa<gpu::AllReduceOp>(op))
       return;
-    if (analysis.get(op).varies && isSerialCode(op))
+    if (analysis.get(op).varies && isSerialCode(op) && !getSerialLaneValue(op))
       found = op;
   });
   return found;

@@ -1,12 +1,26 @@
 #include "Planning.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace heddle;
 
 bool heddle::isSafeWhenIdle(Operation *op) {
+  // Others call pure what is undefined for some operands.
+  if (!llvm::is_contained({"affine", "arith", "gpu", "heddle", "index", "math",
+                           "memref", "ub", "vector"},
+                          op->getName().getDialectNamespace()) ||
+      isa<memref::AssumeAlignmentOp, memref::DistinctObjectsOp, math::IPowIOp>(
+          op))
+    return false;
   // These count as pure even where they divide by a value.
+  if (APInt divisor;
+      isa<arith::RemUIOp, arith::RemSIOp, arith::FloorDivSIOp>(op))
+    return matchPattern(op->getOperand(1), m_ConstantInt(&divisor)) &&
+           divisor.isStrictlyPositive();
   if (auto split = dyn_cast<affine::AffineDelinearizeIndexOp>(op))
     return split.getDynamicBasis().empty();
   if (auto map = op->getAttrOfType<AffineMapAttr>("map"))

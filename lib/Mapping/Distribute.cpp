@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -12,6 +13,7 @@ struct Distributor {
   Ids &ids;
   const Scope &scope;
   Value active;
+  bool mayBeIdle = active != nullptr;
   const MappedLoop &loop = *scope.loop;
   Location loc = loop.op.getLoc();
   AffineExpr s0 = rewriter.getAffineSymbolExpr(0);
@@ -26,8 +28,14 @@ struct Distributor {
   }
   void requireBelow(OpFoldResult number, OpFoldResult limit) {
     Value lhs = toValue(number), rhs = toValue(limit);
-    require(arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::ult, lhs,
-                                  rhs));
+    Value below = arith::CmpIOp::create(rewriter, loc,
+                                        arith::CmpIPredicate::ult, lhs, rhs);
+    if (!mayBeIdle || !active || getConstantIntValue(limit))
+      return require(below);
+    // An idle thread's limit may be poison, which a select does not pass on.
+    active = arith::SelectOp::create(
+        rewriter, loc, active, below,
+        arith::ConstantIntOp::create(rewriter, loc, 0, 1));
   }
   Value enterLoop(OpFoldResult lb, OpFoldResult ub, OpFoldResult step);
   OpFoldResult applyMask(OpFoldResult id, uint64_t mask);

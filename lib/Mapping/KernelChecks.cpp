@@ -135,11 +135,6 @@ static LogicalResult checkResizing(Planning &state) {
                          "launch one block");
 }
 
-static bool isWorkgroupBuffer(Value value) {
-  return gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
-      cast<MemRefType>(value.getType()));
-}
-
 static void findVaryingValues(Planning &state) {
   auto markResults = [&](Operation *op) {
     for (Value result : op->getResults())
@@ -165,7 +160,7 @@ static void findVaryingValues(Planning &state) {
     if (runsOnce(op))
       return WalkResult::skip();
     if (isAllocation(op)
-            ? !isWorkgroupBuffer(op->getResult(0))
+            ? !isWorkgroupMemory(op->getResult(0).getType())
             : !op->hasTrait<OpTrait::HasRecursiveMemoryEffects>() &&
                   state.effects.get(op).writes)
       markResults(op);

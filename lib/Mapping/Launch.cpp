@@ -2,6 +2,7 @@
 
 #include "Ids.h"
 #include "Planning.h"
+#include "heddle/Analysis/Effects.h"
 #include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -88,7 +89,8 @@ static void freezeIds(RewriterBase &rewriter, gpu::LaunchOp launch,
   if (!plan.setsGrid && !plan.setsBlock)
     return;
   launch.walk([&](gpu::GlobalIdOp op) {
-    rewriter.setInsertionPoint(op);
+    // The plan would not move new ops out of a loop.
+    rewriter.setInsertionPointToStart(&launch.getBody().front());
     Location loc = op.getLoc();
     SmallVector<OpFoldResult> parts = {
         gpu::BlockIdOp::create(rewriter, loc, op.getDimension()).getResult(),
@@ -99,6 +101,16 @@ static void freezeIds(RewriterBase &rewriter, gpu::LaunchOp launch,
     rewriter.replaceAllUsesWith(
         op,
         cast<Value>(buildAffine(rewriter, loc, block * size + thread, parts)));
+  });
+  launch.walk([&](Operation *op) {
+    std::optional<int64_t> value = getSerialLaneValue(op);
+    if (!value || !plan.setsBlock)
+      return;
+    rewriter.setInsertionPoint(launch);
+    rewriter.replaceAllOpUsesWith(
+        op, arith::ConstantOp::create(
+                rewriter, op->getLoc(),
+                rewriter.getIntegerAttr(op->getResult(0).getType(), *value)));
   });
   if (plan.setsBlock)
     freeze<gpu::ThreadIdOp, gpu::BlockDimOp>(

@@ -58,12 +58,12 @@ Value Memory::makeWorkgroup(MemRefType type) {
   return buffer;
 }
 
-Value Memory::makePrivate(MemRefType type) {
+Value Memory::makePrivate(MemRefType type, const Storage &storage) {
   OpBuilder::InsertionGuard guard(rewriter);
   rewriter.setInsertionPointToStart(&entry);
   return memref::AllocaOp::create(
       rewriter, plan.getLoc(), type,
-      rewriter.getI64IntegerAttr(plan.options.target->vectorBytes));
+      rewriter.getI64IntegerAttr(storage.getAlignment(*plan.options.target)));
 }
 
 void Memory::makeArena() {
@@ -120,10 +120,10 @@ Value Memory::build(const Storage &storage, ValueRange sizes) {
                     (arenaStart + storage.offset),
                 type, sizes);
   if (sizes.empty() && type.getLayout().isIdentity())
-    return makePrivate(type);
+    return makePrivate(type, storage);
   auto bytes =
       MemRefType::get(storage.getSliceBytes(target), rewriter.getI8Type());
-  return view(loc, makePrivate(inSpace(bytes, type.getMemorySpace())),
+  return view(loc, makePrivate(inSpace(bytes, type.getMemorySpace()), storage),
               rewriter.getAffineConstantExpr(0), type, sizes);
 }
 
@@ -155,7 +155,9 @@ void Memory::replace(const Storage &storage) {
         type.getShape(), SmallVector<int64_t>(type.getRank(), 1));
   if (buffer.getType() == type) {
     rewriter.replaceAllUsesWith(old, buffer);
-  } else if (storage.padding != 0 || type.getMemorySpace()) {
+  } else if (storage.padding != 0 ||
+             (type.getMemorySpace() &&
+              canRetype(old, /*changesLayout=*/false))) {
     replaceAndRetype(rewriter, old, buffer);
   } else {
     rewriter.replaceAllUsesWith(old, memref::MemorySpaceCastOp::create(

@@ -21,7 +21,7 @@ public:
 
 private:
   mlir::Value makeWorkgroup(mlir::MemRefType type);
-  mlir::Value makePrivate(mlir::MemRefType type);
+  mlir::Value makePrivate(mlir::MemRefType type, const Storage &storage);
   void makeArena();
   mlir::Value view(mlir::Location loc, mlir::Value bytes,
                    mlir::AffineExpr offset, mlir::MemRefType type,

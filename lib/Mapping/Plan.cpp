@@ -13,7 +13,7 @@ MemRefType Storage::getPaddedType() const {
 
 int64_t Storage::getSliceBytes(const Target &target) const {
   return llvm::alignTo(getBufferBytes(getPaddedType()).value_or(0),
-                       target.vectorBytes);
+                       getAlignment(target));
 }
 
 SmallVector<Operation *> KernelPlan::getOps() const {

@@ -1,7 +1,8 @@
+#include "BufferBounds.h"
 #include "BufferUses.h"
 #include "Planning.h"
+#include "Scratch.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Interfaces/ValueBoundsOpInterface.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/bit.h"
 
@@ -30,41 +31,6 @@ static Coordinate numberGroups(const Scope &scope, const KernelPlan &plan) {
   return linearize(axes, context);
 }
 
-/// The type of `buffer` with each dynamic size at its upper bound.
-static FailureOr<MemRefType> boundType(Value buffer) {
-  auto type = cast<MemRefType>(buffer.getType());
-  SmallVector<int64_t> shape(type.getShape());
-  for (auto [dim, size] : llvm::enumerate(shape)) {
-    if (ShapedType::isStatic(size))
-      continue;
-    Value operand =
-        buffer.getDefiningOp()->getOperand(type.getDynamicDimIndex(dim));
-    std::optional<int64_t> bound =
-        ValueBoundsConstraintSet::computeConstantBound(
-            presburger::BoundType::UB, operand, nullptr, /*closedUB=*/true);
-    if (!bound)
-      return emitError(buffer.getLoc())
-             << "a buffer in a kernel needs a static bound on its size, and "
-                "dimension "
-             << dim
-             << " has none; bound it with affine.min, or allocate the buffer "
-                "outside the loops";
-    size = std::max<int64_t>(*bound, 0);
-  }
-  MemRefType bounded = MemRefType::Builder(type).setShape(shape);
-  if (!type.getLayout().isIdentity() &&
-      (!type.hasStaticShape() || !getBufferBytes(type)))
-    return emitError(buffer.getLoc())
-           << "a buffer in a kernel needs a layout with static strides; "
-              "allocate it with the default layout";
-  // Far beyond any memory, but sums of sizes cannot overflow.
-  if (getBufferBytes(bounded).value_or(INT64_MAX) > (int64_t{1} << 48))
-    return emitError(buffer.getLoc())
-           << "this buffer is too large for a kernel; allocate it outside the "
-              "loops";
-  return bounded;
-}
-
 /// One copy serves all iterations, so no iteration may keep it for another.
 static LogicalResult checkLifetime(Value buffer, ArrayRef<OpOperand *> uses) {
   for (OpOperand *use : uses) {
@@ -79,11 +45,21 @@ static LogicalResult checkLifetime(Value buffer, ArrayRef<OpOperand *> uses) {
         emitError(buffer.getLoc())
         << "this buffer may outlive the loop iteration that makes it, and a "
            "kernel has one copy of it; allocate the buffers before the loop "
-           "and swap them";
+           "and swap them or, on tensors, write each result back with "
+           "bufferization.materialize_in_destination";
     error.attachNote(user->getLoc()) << "it escapes here";
     return failure();
   }
   return success();
+}
+
+/// Bufferization asks for 64 bytes everywhere, which plain accesses do not
+/// need.
+static int64_t getNeededAlignment(Value buffer) {
+  Operation *op = buffer.getDefiningOp();
+  auto asked = op ? op->getAttrOfType<IntegerAttr>("alignment") : nullptr;
+  return asked && !canRetype(buffer, /*changesLayout=*/false) ? asked.getInt()
+                                                              : 1;
 }
 
 namespace {
@@ -96,7 +72,8 @@ struct StorageFinder {
   LogicalResult addBroadcast(Value value, Scope &scope);
   LogicalResult visit(Operation *op, Scope &scope, bool perThread);
   LogicalResult visit(Sequence &sequence, Scope &scope);
-  bool staysInOneThread(Value buffer);
+  bool hasSeparateWrites(Value buffer);
+  FailureOr<bool> staysInOneThread(Value buffer);
   LogicalResult adoptHostBuffers();
   LogicalResult checkPrivateBytes();
 };
@@ -113,8 +90,7 @@ LogicalResult StorageFinder::addBuffer(Value buffer, Scope &scope,
     if (isa<memref::DeallocOp>(use->getOwner()))
       freed.insert(use->getOwner());
   }
-  bool wantsWorkgroup =
-      gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(*bounded);
+  bool wantsWorkgroup = isWorkgroupMemory(*bounded);
   bool inWorkgroup = wantsWorkgroup || (isShared && scope.getGroup().size > 1);
   if (inWorkgroup && !wantsWorkgroup && bounded->getMemorySpace() &&
       !canRetype(buffer, /*changesLayout=*/false))
@@ -124,7 +100,8 @@ LogicalResult StorageFinder::addBuffer(Value buffer, Scope &scope,
   scope.buffers.insert(buffer.getAsOpaquePointer());
   plan.storage.push_back({buffer, /*isBroadcast=*/false, &scope, inWorkgroup,
                           /*isSplit=*/false, *bounded, 0,
-                          numberGroups(scope, plan), 0});
+                          numberGroups(scope, plan), 0,
+                          getNeededAlignment(buffer)});
   return success();
 }
 
@@ -163,15 +140,13 @@ LogicalResult StorageFinder::visit(Operation *op, Scope &scope,
     // Deeper in, whichever thread runs the op has the buffer to itself.
     bool isShared = nested == op && !perThread;
     if (perThread && isa<memref::AllocaOp>(nested) &&
-        !gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
-            cast<MemRefType>(buffer.getType())))
+        !isWorkgroupMemory(buffer.getType()))
       return success();
     if (failed(addBuffer(buffer, scope, isShared)))
       return failure();
     if (perThread)
       plan.storage.back().inWorkgroup =
-          gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
-              plan.storage.back().bounded);
+          isWorkgroupMemory(plan.storage.back().bounded);
     return success();
   });
   return failure(result.wasInterrupted());
@@ -201,11 +176,31 @@ LogicalResult StorageFinder::visit(Sequence &sequence, Scope &scope) {
   return success();
 }
 
-/// Whether one loop, each of whose iterations gets one thread, alone uses
-/// `buffer`.
-bool StorageFinder::staysInOneThread(Value buffer) {
+/// Whether no two threads of a block write the same element of `buffer`.
+bool StorageFinder::hasSeparateWrites(Value buffer) {
+  SmallVector<Access> writes;
+  for (const Scope &scope : plan.scopes)
+    forEachStep(scope.body, [&](const Step &step) {
+      for (const Access &access : step.accesses)
+        if (access.writes && (access.buffer.value == buffer ||
+                              access.buffer.kind == Buffer::Kind::Unknown))
+          writes.push_back(access);
+    });
+  Encounter encounter;
+  encounter.grid = plan.shape.grid;
+  encounter.block = plan.shape.block;
+  return llvm::all_of(writes, [&](const Access &earlier) {
+    return llvm::all_of(writes, [&](const Access &later) {
+      return state.solver.solve(earlier, later, encounter) == Reach::Thread;
+    });
+  });
+}
+
+/// Whether `buffer` is scratch for one loop, each of whose iterations gets one
+/// thread.
+FailureOr<bool> StorageFinder::staysInOneThread(Value buffer) {
   llvm::SetVector<OpOperand *> uses = findUses(buffer);
-  return llvm::any_of(plan.scopes, [&](const Scope &scope) {
+  auto owner = llvm::find_if(plan.scopes, [&](const Scope &scope) {
     return scope.loop && scope.getGroup().isSingleThread() &&
            llvm::all_of(uses, [&](OpOperand *use) {
              Operation *user = use->getOwner();
@@ -213,6 +208,23 @@ bool StorageFinder::staysInOneThread(Value buffer) {
                     isMemoryEffectFree(user) || isa<memref::DeallocOp>(user);
            });
   });
+  if (owner == plan.scopes.end() || isWorkgroupMemory(buffer.getType()))
+    return false;
+  if (!repeatsWithin(owner->loop->op, buffer))
+    return true;
+  // A thread may read what another wrote when the loop last ran.
+  if (!owner->parent->getGroup().spansBlocks() && hasSeparateWrites(buffer))
+    return false;
+  Operation *read = findEarlyRead(owner->loop->op, buffer);
+  if (!read)
+    return true;
+  InFlightDiagnostic error =
+      emitError(owner->loop->op.getLoc())
+      << "each thread gets its own copy of a private buffer, and this loop may "
+         "read from one what another iteration wrote; allocate it inside the "
+         "loop or, to share it, with no memory space";
+  error.attachNote(read->getLoc()) << "it is read here";
+  return failure();
 }
 
 /// Takes in the workgroup and private buffers that are allocated before the
@@ -235,8 +247,20 @@ LogicalResult StorageFinder::adoptHostBuffers() {
       return emitError(buffer.getLoc())
              << "workgroup and private memory exist only while one kernel "
                 "runs; allocate this buffer inside the loop that uses it";
-    if (failed(addBuffer(buffer, plan.scopes.front(),
-                         !state.perThread && !staysInOneThread(buffer))))
+    if (Operation *read = repeatsWithin(kernel, buffer)
+                              ? findEarlyRead(kernel, buffer)
+                              : nullptr) {
+      InFlightDiagnostic error =
+          emitError(kernel->getLoc())
+          << "workgroup and private memory exist only while one kernel runs, "
+             "and this one may read what its last launch wrote; give the "
+             "buffer no memory space";
+      error.attachNote(read->getLoc()) << "it is read here";
+      return failure();
+    }
+    std::optional<bool> isOwn =
+        state.perThread ? true : staysInOneThread(buffer);
+    if (!isOwn || failed(addBuffer(buffer, plan.scopes.front(), !*isOwn)))
       return failure();
   }
   return success();
@@ -263,10 +287,12 @@ LogicalResult heddle::findStorage(Planning &state) {
   Scope &root = plan.scopes.front();
   // What was private to the only thread belongs to the block that replaces it.
   if (plan.launch && !state.perThread && root.getGroup().size > 1)
-    for (Value buffer : plan.launch.getPrivateAttributions())
-      if (!finder.staysInOneThread(buffer) &&
-          failed(finder.addBuffer(buffer, root, /*isShared=*/true)))
+    for (Value buffer : plan.launch.getPrivateAttributions()) {
+      std::optional<bool> isOwn = finder.staysInOneThread(buffer);
+      if (!isOwn || (!*isOwn &&
+                     failed(finder.addBuffer(buffer, root, /*isShared=*/true))))
         return failure();
+    }
   if (failed(finder.adoptHostBuffers()) ||
       failed(finder.visit(root.body, root)))
     return failure();

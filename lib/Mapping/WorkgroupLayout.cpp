@@ -159,8 +159,10 @@ void Layout::findLifetimes() {
 
 int64_t Layout::placeApart() {
   int64_t end = 0;
-  for (Storage *storage : buffers)
-    storage->offset = std::exchange(end, end + storage->getBytes(target));
+  for (Storage *storage : buffers) {
+    storage->offset = llvm::alignTo(end, storage->getAlignment(target));
+    end = storage->offset + storage->getBytes(target);
+  }
   return end;
 }
 
@@ -184,8 +186,9 @@ int64_t Layout::placeShared() {
           other->scope != storage->scope ||
           (life.first <= otherLife.second && otherLife.first <= life.second);
       if (coexist && other->offset < storage->offset + bytes)
-        storage->offset =
-            std::max(storage->offset, other->offset + other->getBytes(target));
+        storage->offset = llvm::alignTo(
+            std::max(storage->offset, other->offset + other->getBytes(target)),
+            storage->getAlignment(target));
     }
     placed.insert(llvm::upper_bound(placed, storage,
                                     [](const Storage *a, const Storage *b) {
@@ -277,11 +280,13 @@ LogicalResult Layout::run() {
   bool isLarge =
       plan.existingBytes + plan.addedBytes > target.maxStaticWorkgroupBytes;
   bool isAlone = buffers.size() == 1 && plan.existingBytes == 0;
+  // An attribution is one copy, of a static shape, with no gaps.
   auto needsView = [&](const Storage *storage) {
     Operation *op = storage->value.getDefiningOp();
     return storage->slice.getStaticExtent() != 1 ||
            (!storage->isBroadcast &&
             (storage->value.getType() != storage->bounded ||
+             !storage->bounded.getLayout().isIdentity() ||
              (!isAlone && op && op->hasAttr("alignment"))));
   };
   plan.usesArena = !buffers.empty() &&

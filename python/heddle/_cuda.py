@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, NoReturn
 
 from heddle import _native
 from heddle._binary import Binary, View
@@ -35,6 +35,10 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"<heddle.DeviceArray {self._type.describe(self.shape)} on GPU {self._ordinal}>"
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
+        # NumPy would otherwise wrap this object, in silence.
+        raise TypeError("a heddle.DeviceArray is on the GPU; take it with torch.from_dlpack, say")
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CUDA, self._ordinal

@@ -6,7 +6,7 @@ from scripts import tools
 
 MIB = 2**20
 SANITIZED = os.environ.get("HEDDLE_SANITIZED") == "1"
-CRASH_SIGNS = ("internal fault", "Stack dump", "LLVM ERROR", "terminate called", "Sanitizer")
+CRASH_SIGNS = ("internal fault", "Stack dump", "LLVM ERROR", "terminate called", "Sanitizer:")
 
 
 def capped(*arguments, memory=2048 * MIB, file_bytes=None, status=2):

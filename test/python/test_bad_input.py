@@ -218,6 +218,12 @@ def test_device_out_of_memory(run, driver, memory):
     assert count(driver, "cuMemFree") == count(driver, "cuMemAlloc") - 1
 
 
+def test_driver_that_fails_to_open_is_named(run, driver):
+    run.source.write_text(DOUBLE)
+    result = driver.run(tools.HEDDLE, "run", run.source, "-i", "4xf32", fail_at=1)
+    assert "device: cpu" in result.stdout and "cuInit" in result.stderr
+
+
 def test_failed_launch(run, driver):
     run(WITH_SCRATCH)
     driver.run(tools.HEDDLE, "run", run.source)

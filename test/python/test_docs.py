@@ -68,7 +68,7 @@ def test_commands_print_what_the_page_shows(page, tmp_path, without_driver):
     (folder / "build").symlink_to(tools.BUILD_DIR)
     (folder / "runtime").symlink_to(tools.ROOT / "runtime")
     path = [tools.HEDDLE.parent, tools.LLVM_BIN, Path(sys.executable).parent]
-    env = {**os.environ, **without_driver}
+    env = {**os.environ, **without_driver, "HEDDLE": str(folder)}
     env["PATH"] = os.pathsep.join([*map(str, path), env["PATH"]])
     for language, text in BLOCK.findall(page.read_text()):
         if file := re.match(r"// file: (\S+)\n", text):

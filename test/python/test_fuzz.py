@@ -39,7 +39,7 @@ FEATURES = {
     *("sibling block loops", "code for each thread"),
     *("grid_dims", "block_dims", "warp_dims", "linear_dims", "--no-specialize"),
     # Code between levels.
-    *("atomic result", "contended atomic", "call", "vector.load", "vector.transfer"),
+    *("atomic result", "contended atomic", "call", "division", "vector.load", "vector.transfer"),
     *("linalg.fill", "linalg.copy", "linalg.generic", "memref.copy"),
     # Buffers, and exchanges through them.
     *("alloc", "alloca", "dealloc", "workgroup space", "default space", "transposed tile"),

@@ -64,17 +64,18 @@ def test_an_unknown_stream_is_waited_for_and_torchs_is_found(heddle, gpu):
 @on_mock
 def test_misaligned_or_overlapping_arrays_get_the_general_version(heddle, gpu):
     flat = gpu.array(random(4096))
-    for starts, is_aligned, compilations in (
-        ((0, 1024, 2048), True, 1),
-        ((1, 1029, 2055), False, 2),
-        ((0, 1020, 2048), True, 2),
+    # Only buffers that are known to be distinct let the two steps share a kernel.
+    for starts, vectors, compilations in (
+        ((0, 1024, 2048), [True], 1),
+        ((1, 1029, 2055), [False, False], 2),
+        ((0, 1020, 2048), [True, True], 2),
     ):
         kernel = heddle.compile(two_steps(), may_overlap=True)
         _, calls = gpu.trace(kernel, *(flat[at : at + 1024] for at in starts), stream=STREAM)
         assert set(names(calls)) == {"cuLaunchKernel"}, calls
         launched = re.findall(r"cuModuleGetFunction (\w+)", gpu.log.read_text())
         bodies = [gpu.ptx.split(f".entry {name}(")[1].split(".entry")[0] for name in launched]
-        assert [".v4." in body for body in bodies] == [is_aligned] * 2, starts
+        assert [".v4." in body for body in bodies] == vectors, starts
         assert kernel.compilations == compilations, starts
 
 
@@ -145,6 +146,8 @@ def test_a_result_is_lent_waits_for_other_streams_and_is_freed_last(heddle, gpu)
     result, calls = gpu.trace(kernel, gpu.array(random(2, 3)), stream=STREAM)
     assert all(call.endswith(ON_STREAM) and "Synchronize" not in call for call in calls), calls
     assert isinstance(result, heddle.DeviceArray) and result.shape == (2, 3)
+    with pytest.raises(TypeError, match="on the GPU"):
+        np.asarray(result)
     assert kernel(result, stream=STREAM).shape == (2, 3)
     assert gpu.trace(result.__dlpack__, stream=STREAM)[1] == []
     capsule, calls = gpu.trace(result.__dlpack__, stream=0x6000)

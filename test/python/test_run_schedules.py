@@ -37,6 +37,106 @@ def test_function_stands_for_its_launches(run):
     assert "launch: grid 4 x 1 x 1, block 16 x 1 x 1" in run.result.stdout
 
 
+def test_a_launch_of_one_thread_keeps_its_lane_and_its_warps(run):
+    program = in_launch(f"""%lane = gpu.lane_id
+      %warp = gpu.subgroup_id : index
+      %warps = gpu.num_subgroups : index
+      %code = affine.apply affine_map<(a, b, c) -> (a + 100 * b + 1000 * c)>(%lane, %warp, %warps)
+      scf.forall (%i) in (64) {{
+        memref.store %code, %b[%i] : memref<64xindex>
+      }} {THREADS}""")
+    same(run(program)["arg1"], np.full(64, 1000))
+    assert "block 64 x 1 x 1" in run.result.stdout
+    assert "results match" in tools.heddle("check", run.source).stdout
+
+
+def test_global_id_in_a_loop_of_serial_code_stays_zero(run):
+    program = in_launch(f"""scf.forall (%i) in (64) {{
+        %id = gpu.global_id x
+        %sum = arith.addi %id, %i : index
+        memref.store %sum, %b[%i] : memref<64xindex>
+      }} {THREADS}""")
+    same(run(program)["arg1"], np.arange(64))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        """%r:2 = scf.while (%n = %c0, %x = %tx) : (index, index) -> (index, index) {
+          %more = arith.cmpi ule, %n, %c1 : index
+          scf.condition(%more) %n, %x : index, index
+        } do {
+        ^bb0(%n: index, %x: index):
+          BODY
+          scf.yield %next, %sum : index, index
+        }""",
+        """%r:2 = affine.for %k = 0 to 2 iter_args(%n = %c0, %x = %tx) -> (index, index) {
+          BODY
+          affine.yield %next, %sum : index, index
+        }""",
+    ],
+    ids=["scf.while", "affine.for"],
+)
+def test_loop_around_a_mapped_one_carries_each_threads_value(run, loop):
+    body = f"""{NUMBER_ROWS.replace(BLOCKS, "{mapping = [#gpu.thread<y>]}")}
+      %next = arith.addi %n, %c1 : index
+      %sum = arith.addi %x, %tx : index"""
+    program = in_launch(
+        f"""%c0 = arith.constant 0 : index
+        {loop.replace("BODY", body)}
+        memref.store %r#1, %b[%tx] : memref<64xindex>""",
+        threads=64,
+    )
+    outputs = run(program + schedule("transform.heddle.map_forall %f block_dims = [64]"))
+    same(outputs["arg0"], NUMBERED)
+    same(outputs["arg1"], 3 * np.arange(64))
+
+
+def test_printing_and_prefetching_need_no_barrier(run):
+    program = f"""func.func @main(%a: memref<4x64xindex>) {{
+      %c0 = arith.constant 0 : index
+      scf.forall (%row) in (4) {{
+        gpu.printf "row %ld\\n", %row : index
+        memref.prefetch %a[%row, %c0], read, locality<3>, data : memref<4x64xindex>
+        scf.forall (%i) in (64) {{
+          memref.store %i, %a[%row, %i] : memref<4x64xindex>
+        }} {THREADS}
+      }} {BLOCKS}
+      return
+    }}"""
+    for flags in ([], ["--in-order"]):
+        same(run(program, flags=flags)["arg0"], NUMBERED)
+        assert [run.result.stdout.count(f"row {row}\n") for row in range(4)] == [1] * 4
+    assert "results match" in tools.heddle("check", run.source).stdout
+    assert "barrier" not in tools.heddle("map", run.source).stdout
+
+
+def test_a_mapped_loop_reads_the_real_lane(run):
+    program = in_launch(f"""scf.forall (%i) in (64) {{
+        %lane = gpu.lane_id
+        memref.store %lane, %b[%i] : memref<64xindex>
+      }} {THREADS}""")
+    same(run(program)["arg1"], np.arange(64) % 32)
+
+
+def test_barrier_within_an_alloca_scope(run):
+    program = in_launch(f"""scf.forall (%row) in (4) {{
+      memref.alloca_scope {{
+        %t = memref.alloca() : memref<64xindex>
+        scf.forall (%i) in (64) {{
+          memref.store %i, %t[%i] : memref<64xindex>
+        }} {THREADS}
+        scf.forall (%i) in (64) {{
+          %k = affine.apply affine_map<(i) -> (63 - i)>(%i)
+          %v = memref.load %t[%k] : memref<64xindex>
+          memref.store %v, %a[%row, %i] : !a
+        }} {THREADS}
+      }}
+    }} {BLOCKS}""")
+    same(run(program)["arg0"], 63 - NUMBERED)
+    assert "results match" in tools.heddle("check", run.source).stdout
+
+
 COUNT = f"""scf.forall (%i) in (64) {{
   %old = memref.load %b[%i] : memref<64xindex>
   %new = arith.addi %old, %c1 : index

@@ -2,6 +2,7 @@
 
 #include "heddle/Runtime/Device.h"
 #include "heddle/runtime.h"
+#include "llvm/Support/WithColor.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -19,10 +20,14 @@ FailureOr<bool> heddle::chooseGpu(Job &job) {
     return false;
   runtime::Device &gpu = runtime::getCudaDevice();
   if (!gpu.open()) {
-    if (options.device == DeviceChoice::Auto)
-      return false;
-    return report(Twine("cannot use a CUDA device: ") + heddleGetLastError() +
-                  "; use --device cpu to run without a GPU");
+    StringRef reason = heddleGetLastError();
+    if (options.device != DeviceChoice::Auto)
+      return report("cannot use a CUDA device: " + reason +
+                    "; use --device cpu to run without a GPU");
+    if (!reason.starts_with("no CUDA driver"))
+      llvm::WithColor::warning()
+          << "using the CPU device, since CUDA failed: " << reason << '\n';
+    return false;
   }
   job.target = findNewestTarget(gpu.getArchitecture());
   if (!job.target)

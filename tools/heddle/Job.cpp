@@ -140,7 +140,8 @@ LogicalResult Job::load(bool needsInputs) {
   if (!options.target.empty() && !(target = findTarget(options.target)))
     return report(describeUnknownTarget(options.target));
   if (!options.gpu.empty() && !(target = findNewestTarget(options.gpu)))
-    return report(options.gpu + " is older than any target");
+    return report(options.gpu +
+                  " is older than any target; use the CPU device");
   if (!(program = parse(options.file)))
     return failure();
   schedule = separate(program);
@@ -203,6 +204,7 @@ LogicalResult Job::map() {
 }
 
 FailureOr<std::vector<Array>> Job::getArrays() const {
+  Progress progress("making inputs");
   std::vector<Array> arrays(inputs.size());
   for (auto [index, input] : llvm::enumerate(inputs))
     if (failed(report(input.getArray(options.seed << 16 | index)

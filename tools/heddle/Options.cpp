@@ -10,8 +10,8 @@ namespace cl = llvm::cl;
 std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   static cl::OptionCategory category("Heddle options");
   static cl::SubCommand map("map", "Print the mapped program");
-  static cl::SubCommand compile("compile",
-                                "Compile to PTX, a cubin or an object");
+  static cl::SubCommand compile(
+      "compile", "Compile to assembly, a cubin, LLVM IR or an object");
   static cl::SubCommand run("run", "Run on a GPU or on the CPU device");
   static cl::SubCommand check("check", "Look for races and wrong results");
   static cl::SubCommand explain("explain", "Say what mapping did, and why");
@@ -32,7 +32,7 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv) {
   static Text schedule("schedule", cl::desc("A schedule in a file of its own"),
                        cl::value_desc("file"), cl::sub(all), ours);
   static cl::list<std::string> inputs(
-      "input", cl::desc("One for each argument: data.npy, 4x8xf32 or a number"),
+      "input", cl::desc("The next argument: data.npy, 4x8xf32 or a number"),
       cl::value_desc("value"), cl::sub(all), ours);
   static cl::alias shortInputs("i", cl::desc("Short for --input"),
                                cl::aliasopt(inputs), cl::NotHidden);

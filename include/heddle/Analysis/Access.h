@@ -86,6 +86,9 @@ struct Access {
 /// block or thread has its own.
 bool isKernelMemory(mlir::Type type);
 
+/// Whether `type` is of a buffer in workgroup memory, by name or by number.
+bool isWorkgroupMemory(mlir::Type type);
+
 /// The bytes that one element of `type` takes in a buffer.
 int64_t getElementBytes(mlir::Type type);
 

@@ -1,6 +1,7 @@
 #ifndef HEDDLE_ANALYSIS_EFFECTS_H
 #define HEDDLE_ANALYSIS_EFFECTS_H
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/Operation.h"
 #include "mlir/IR/SymbolTable.h"
 
@@ -30,6 +31,13 @@ bool isBarrier(mlir::Operation *op);
 
 /// Whether `op` tells threads apart other than by `gpu.thread_id`.
 bool readsLane(mlir::Operation *op);
+
+bool hasOneThread(mlir::gpu::LaunchOp launch);
+
+/// The value of `op`, if it reads a lane's or a warp's id or the number of
+/// warps in a launch of one thread, outside its mapped loops. A kernel with
+/// shuffles or the like is written for whole warps, so there it has none.
+std::optional<int64_t> getSerialLaneValue(mlir::Operation *op);
 
 /// Answers questions about effects, looking at each function once.
 class EffectAnalysis {

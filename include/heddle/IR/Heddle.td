@@ -30,9 +30,10 @@ def Heddle_GlobalMappingAttr : AttrDef<Heddle_Dialect, "GlobalMapping",
   let mnemonic = "global";
   let summary = "Maps a loop dimension to all threads of the grid";
   let description = [{
-    The worker's id is block id * block size + thread id, along `x`, `y` or `z`
-    or at a place `linear_dim_0` to `linear_dim_9` of the linear id. No mapped
-    loop may lie inside or around such a loop.
+    Written `#heddle.global<x>`. The worker's id is block id * block size +
+    thread id, along `x`, `y` or `z` or at a place `linear_dim_0` to
+    `linear_dim_9` of the linear id. No mapped loop may lie inside or around
+    such a loop.
   }];
   let parameters = (ins "::mlir::gpu::MappingId":$id);
   let hasCustomAssemblyFormat = 1;

@@ -108,8 +108,13 @@ struct Storage {
   /// Which copy a thread uses, and how many the block has.
   Coordinate slice;
   int64_t offset = 0;
+  /// What the allocation asks for, if the code can tell.
+  int64_t alignment = 1;
 
   mlir::MemRefType getPaddedType() const;
+  int64_t getAlignment(const Target &target) const {
+    return std::max(alignment, target.vectorBytes);
+  }
   int64_t getSliceBytes(const Target &target) const;
   int64_t getBytes(const Target &target) const {
     return getSliceBytes(target) * slice.getStaticExtent();

@@ -41,7 +41,8 @@ def HeddleMapForallToBlocksOp
     The operand names `gpu.launch` ops. With `generate_gpu_launch` it may also
     name loops, or ops that hold them: each outermost loop outside a launch gets
     a launch of one thread. The grid is `grid_dims`, or else is inferred from
-    the trip counts. Loops of finer levels are left in place.
+    the trip counts. Loops of finer levels are left in place. `target` names
+    the GPU whose limits apply, `"sm_80"` by default.
 
     The result names the launches. The operand is not consumed, and handles to
     ops inside the loops stay valid; a handle to a mapped loop becomes empty.

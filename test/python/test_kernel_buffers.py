@@ -1,0 +1,177 @@
+"""Buffers in kernels: their bounds, spaces and alignment, and those that are made outside."""
+
+import numpy as np
+import pytest
+from running import BLOCKS, THREADS, same
+
+from scripts import tools
+
+VALUES = np.arange(64, dtype=np.int32)
+CONSTANTS = "\n".join(f"%c{n} = arith.constant {n} : index" for n in (0, 1, 2, 4, 63))
+
+
+def program(body, space="#gpu.address_space<private>"):
+    return f"""!a = memref<64xi32>
+    !t = memref<64xi32, {space}>
+    func.func @main(%a: !a) {{
+      {CONSTANTS}
+      {body}
+      return
+    }}"""
+
+
+def assert_gives(run, text, expected):
+    same(run(text, VALUES)["arg0"], expected)
+    assert "results match" in tools.heddle("check", run.source).stdout
+
+
+def reverse_through(buffer, type_, count="64"):
+    """Reverses the first `count` elements of %a."""
+    last = "%c63" if count == "64" else "%last"
+    return f"""scf.forall (%j) in ({count}) {{
+        %v = memref.load %a[%j] : !a
+        memref.store %v, {buffer}[%j] : {type_}
+      }} {THREADS}
+      scf.forall (%j) in ({count}) {{
+        %k = arith.subi {last}, %j : index
+        %v = memref.load {buffer}[%k] : {type_}
+        memref.store %v, %a[%j] : !a
+      }} {THREADS}"""
+
+
+@pytest.mark.parametrize(
+    ("ops", "size"),
+    [
+        ("%n = arith.divui %i, %c2 : index", 20),
+        ("%n = arith.maxsi %i, %c63 : index", 63),
+        ("%m = arith.remsi %i, %c63 : index\n%n = arith.subi %c63, %m : index", 23),
+        ("%m = affine.min affine_map<(i) -> (i, 9)>(%i)\n%n = arith.shli %m, %c2 : index", 36),
+    ],
+    ids=["divide", "maximum", "remainder", "shift"],
+)
+def test_size_is_bounded_through_arithmetic(run, ops, size):
+    body = f"""scf.forall (%i) = (40) to (50) step (20) {{
+      {ops}
+      %last = arith.subi %n, %c1 : index
+      %t = memref.alloc(%n) : memref<?xi32>
+      {reverse_through("%t", "memref<?xi32>", "%n")}
+    }} {BLOCKS}"""
+    assert_gives(run, program(body), np.concatenate([VALUES[:size][::-1], VALUES[size:]]))
+
+
+@pytest.mark.parametrize(
+    ("make", "type_"),
+    [
+        (
+            "%u = memref.alloc() : memref<8x8xi32, 3>\n"
+            "%t = memref.collapse_shape %u [[0, 1]] : memref<8x8xi32, 3> into memref<64xi32, 3>",
+            "memref<64xi32, 3>",
+        ),
+        ("%t = memref.alloc() : memref<64xi32, strided<[3]>>", "memref<64xi32, strided<[3]>>"),
+        ("%t = memref.alloca() : memref<64xi32, strided<[3]>>", "memref<64xi32, strided<[3]>>"),
+    ],
+    ids=["numbered space", "strided", "strided on the stack"],
+)
+def test_other_kinds_of_buffer(run, make, type_):
+    body = f"scf.forall (%i) in (1) {{\n{make}\n{reverse_through('%t', type_)}\n}} {BLOCKS}"
+    assert_gives(run, program(body), VALUES[::-1])
+
+
+def test_alignment_that_the_code_can_tell_is_kept(run):
+    body = """scf.forall (%w) in (4) {
+      %small = memref.alloc() : memref<3xi32>
+      %t = memref.alloc() {alignment = 128} : memref<20xi32>
+      %address = memref.extract_aligned_pointer_as_index %t : memref<20xi32> -> index
+      %rest = affine.apply affine_map<(p) -> (p mod 128)>(%address)
+      %v = arith.index_cast %rest : index to i32
+      memref.store %v, %small[%c0] : memref<3xi32>
+      memref.store %v, %a[%w] : !a
+    } {mapping = [#gpu.warp<x>]}"""
+    same(run(program(body), VALUES)["arg0"][:4], np.zeros(4, np.int32))
+
+
+def twice(saved_at="%j"):
+    """A loop that saves %a in %t on its first run, and takes it back reversed on its second."""
+    return f"""scf.for %run = %c0 to %c2 step %c1 {{
+      %first = arith.cmpi eq, %run, %c0 : index
+      scf.forall (%j) in (64) {{
+        scf.if %first {{
+          %v = memref.load %a[%j] : !a
+          %place = arith.index_cast %v : i32 to index
+          memref.store %v, %t[{saved_at}] : !t
+        }} else {{
+          %k = arith.subi %c63, %j : index
+          %v = memref.load %t[%k] : !t
+          memref.store %v, %a[%j] : !a
+        }}
+      }} {THREADS}
+    }}"""
+
+
+def attributed(body, space="private"):
+    return f"""gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+        threads(%tx, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {space}(%t : !t) {{
+      {body}
+      gpu.terminator
+    }}"""
+
+
+def hoisted(body):
+    return f"%t = memref.alloc() : !t\nscf.forall (%b) in (1) {{\n{body}\n}} {BLOCKS}"
+
+
+@pytest.mark.parametrize("place", [attributed, hoisted])
+def test_private_buffer_carries_data_between_runs_of_a_loop(run, place):
+    assert_gives(run, program(place(twice())), VALUES[::-1])
+
+
+@pytest.mark.parametrize("place", [attributed, hoisted])
+def test_private_buffer_that_may_be_scratch_or_shared_is_refused(run, place):
+    assert "another iteration wrote" in run.refusal(program(place(twice("%place"))), VALUES)
+
+
+SCRATCH = f"""scf.for %run = %c0 to %c2 step %c1 {{
+  scf.forall (%j) in (64) {{
+    %v = memref.load %a[%j] : !a
+    memref.store %v, %t[%c0] : !t
+    %w = memref.load %t[%c0] : !t
+    %r = arith.addi %v, %w : i32
+    memref.store %r, %a[%j] : !a
+  }} {THREADS}
+}}"""
+
+
+@pytest.mark.parametrize("place", [attributed, hoisted, "%t = memref.alloc() : !t\n{}".format])
+def test_private_scratch_in_a_repeated_loop(run, place):
+    assert_gives(run, program(place(SCRATCH)), 4 * VALUES)
+
+
+@pytest.mark.parametrize("space", ["private", "workgroup"])
+def test_kernel_memory_cannot_carry_data_between_launches(run, space):
+    text = program(f"%t = memref.alloc() : !t\n{twice()}", f"#gpu.address_space<{space}>")
+    assert "its last launch" in run.refusal(text, VALUES)
+
+
+@pytest.mark.parametrize("space", ["private", "workgroup"])
+@pytest.mark.parametrize(
+    "body",
+    [reverse_through("%t", "!t"), twice()],
+    ids=["sibling loops", "repeated loop"],
+)
+def test_attribution_carries_data_between_block_loops(run, body, space):
+    text = program(attributed(body.replace(THREADS, BLOCKS), space), f"#gpu.address_space<{space}>")
+    assert_gives(run, text, VALUES[::-1])
+
+
+@pytest.mark.parametrize("space", ["private", "workgroup"])
+@pytest.mark.parametrize("mapping", [BLOCKS, THREADS], ids=["blocks", "threads"])
+def test_attribution_is_filled_before_the_loop(run, mapping, space):
+    body = f"""memref.copy %table, %t : !a to !t
+      scf.forall (%j) in (64) {{
+        %k = arith.subi %c63, %j : index
+        %v = memref.load %t[%k] : !t
+        memref.store %v, %a[%j] : !a
+      }} {mapping}"""
+    table = "%table = memref.alloc() : !a\nmemref.copy %a, %table : !a to !a\n"
+    text = program(table + attributed(body, space), f"#gpu.address_space<{space}>")
+    assert_gives(run, text, VALUES[::-1])
