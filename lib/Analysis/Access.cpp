@@ -29,11 +29,16 @@ int64_t heddle::getElementBytes(Type type) {
   // A descriptor: two pointers, an offset, and the sizes and strides.
   if (auto buffer = dyn_cast<MemRefType>(type))
     return word * (3 + 2 * buffer.getRank());
+  if (isa<UnrankedMemRefType>(type))
+    return 2 * word;
   if (auto vector = dyn_cast<VectorType>(type)) {
-    // LLVM pads the innermost dimension to a power of two.
+    // LLVM packs the bits, and pads the innermost dimension to a power of two.
     int64_t row = vector.getRank() == 0 ? 1 : vector.getShape().back();
+    int64_t bits = vector.getElementType().isIntOrFloat()
+                       ? vector.getElementTypeBitWidth()
+                       : 8 * word;
     auto rowBytes = static_cast<int64_t>(
-        llvm::PowerOf2Ceil(row * getElementBytes(vector.getElementType())));
+        llvm::PowerOf2Ceil(llvm::divideCeil(row * bits, 8)));
     return vector.getNumElements() / row * rowBytes;
   }
   if (!type.isIntOrFloat())

@@ -93,14 +93,13 @@ static bool overlapsItself(MemRefType type) {
   for (auto [stride, size] :
        llvm::zip(type.getStridesAndOffset().first, type.getShape()))
     if (ShapedType::isStatic(stride) && size != 1)
-      dims.emplace_back(std::abs(stride),
-                        ShapedType::isStatic(size) ? size : 2);
+      dims.emplace_back(std::abs(stride), size);
   llvm::sort(dims);
   int64_t span = 1;
   for (auto [stride, size] : dims) {
     if (stride < span)
       return true;
-    span += stride * (size - 1);
+    span = ShapedType::isStatic(size) ? span + stride * (size - 1) : INT64_MAX;
   }
   return false;
 }

@@ -1,8 +1,8 @@
 #include "heddle/Analysis/LoopTree.h"
 
+#include "heddle/Analysis/ConstantBounds.h"
 #include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-#include "mlir/Interfaces/ValueBoundsOpInterface.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
@@ -120,15 +120,10 @@ static LogicalResult countTrips(MappedLoop &loop) {
     if (first && last) {
       if (std::optional<int64_t> span = llvm::checkedSub(*last, *first))
         most = count(*span);
-    } else {
-      using Bounds = ValueBoundsConstraintSet;
-      SmallVector<Bounds::Variable> ends = {lb, ub};
-      std::optional<int64_t> span = Bounds::computeConstantBound(
-          presburger::BoundType::UB,
-          Bounds::Variable(AffineMap::get(0, 2, high - low), ends), nullptr,
-          /*closedUB=*/true);
-      if (span)
-        most = count(*span);
+    } else if (std::optional<int64_t> span = findConstantBound(
+                   presburger::BoundType::UB, AffineMap::get(0, 2, high - low),
+                   {lb, ub})) {
+      most = count(*span);
     }
     bool exact = (first && last && stride) || most == 0;
     loop.trips.push_back(exact ? most : ShapedType::kDynamic);

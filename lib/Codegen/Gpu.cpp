@@ -2,13 +2,16 @@
 
 #include "Stages.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Transforms/IPO/Internalize.h"
 #include "llvm/Transforms/Utils/Cloning.h"
+#include "llvm/Transforms/Utils/LowerAtomic.h"
 
 using namespace llvm;
 using namespace heddle;
@@ -28,6 +31,17 @@ bool heddle::linkLibrary(Module &kernels, StringRef path) {
           return !added.contains(value.getName());
         });
       });
+}
+
+/// A thread's own memory has no compare-and-swap, and needs none.
+static void lowerPrivateExchanges(Module &kernels) {
+  for (Function &function : kernels)
+    for (Instruction &instruction :
+         make_early_inc_range(instructions(function)))
+      if (auto *exchange = dyn_cast<AtomicCmpXchgInst>(&instruction);
+          exchange && isa<AllocaInst>(getUnderlyingObject(
+                          exchange->getPointerOperand(), /*MaxLookup=*/0)))
+        lowerAtomicCmpXchgInst(exchange);
 }
 
 /// Refuses what the driver would refuse only when it loads the code.
@@ -83,6 +97,7 @@ LogicalResult heddle::finishForGpu(std::unique_ptr<Module> kernels,
                    : linkForNvidia(*kernels, loc)))
     return failure();
   optimize(*kernels, *machine, 3);
+  lowerPrivateExchanges(*kernels);
   program.device = std::move(kernels);
   if (failed(checkLoadable(program, target, loc)))
     return failure();

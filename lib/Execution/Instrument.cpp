@@ -65,10 +65,10 @@ struct Instrumenter {
 
 Value Instrumenter::addSite(AccessKind kind, Type accessed, int64_t calls) {
   // A vector is not padded when it is read from a buffer of scalars.
-  auto vector = dyn_cast<VectorType>(accessed);
-  int64_t bytes = vector ? vector.getNumElements() *
-                               getElementBytes(vector.getElementType())
-                         : getElementBytes(accessed);
+  int64_t bytes = getElementBytes(accessed);
+  if (auto vector = dyn_cast<VectorType>(accessed))
+    bytes = std::min(bytes, vector.getNumElements() *
+                                getElementBytes(vector.getElementType()));
   sites.accesses.push_back({builder.getLoc(), kind, bytes, calls});
   return buildInt(builder, static_cast<int64_t>(sites.accesses.size()) - 1);
 }

@@ -1,10 +1,11 @@
 #include "BufferBounds.h"
 
 #include "heddle/Analysis/Access.h"
+#include "heddle/Analysis/ConstantBounds.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/InferIntRangeInterface.h"
-#include "mlir/Interfaces/ValueBoundsOpInterface.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -12,10 +13,9 @@ using presburger::BoundType;
 
 static constexpr int64_t kMaxInferredSize = 1 << 24;
 
-static std::optional<int64_t>
-findBound(BoundType side, const ValueBoundsConstraintSet::Variable &value) {
-  return ValueBoundsConstraintSet::computeConstantBound(side, value, nullptr,
-                                                        /*closedUB=*/true);
+static std::optional<int64_t> findBound(BoundType side, Value value) {
+  return findConstantBound(
+      side, AffineMap::getMultiDimIdentityMap(1, value.getContext()), {value});
 }
 
 /// MLIR bounds a minimum only from above.
@@ -25,10 +25,11 @@ static int64_t findLeast(Value value) {
     return findBound(BoundType::LB, value).value_or(INT64_MIN);
   int64_t least = INT64_MAX;
   for (unsigned result : llvm::seq(minimum.getMap().getNumResults()))
-    least = std::min(
-        least, findBound(BoundType::LB, {minimum.getMap().getSubMap(result),
-                                         ValueRange(minimum.getOperands())})
-                   .value_or(INT64_MIN));
+    least = std::min(least,
+                     findConstantBound(BoundType::LB,
+                                       minimum.getMap().getSubMap(result),
+                                       getAsOpFoldResult(minimum.getOperands()))
+                         .value_or(INT64_MIN));
   return least;
 }
 

@@ -21,6 +21,11 @@ static SmallVector<Value> getSuccessors(OpOperand &use) {
     number -= isTerminator ? 0 : loop.getNumControlOperands();
     return {loop.getRegionIterArg(number), loop.getResult(number)};
   }
+  if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+    if (!isa<scf::ConditionOp>(user))
+      return {loop.getBeforeArguments()[number]};
+    return {loop.getAfterArguments()[number - 1], loop.getResult(number - 1)};
+  }
   if (isa<scf::IfOp, memref::DistinctObjectsOp>(op))
     return {op->getResult(number)};
   SmallVector<Value> values(op->getResults());
@@ -40,8 +45,16 @@ llvm::SetVector<OpOperand *> heddle::findUses(Value buffer) {
   return uses;
 }
 
+bool heddle::storesBuffer(Operation *op) {
+  return isa<memref::StoreOp, affine::AffineStoreOp>(op) &&
+         isa<BaseMemRefType>(op->getOperand(0).getType());
+}
+
 bool heddle::canRetype(Value buffer, bool changesLayout) {
   return llvm::all_of(buffer.getUsers(), [&](Operation *user) {
+    if ((storesBuffer(user) && user->getOperand(0) == buffer) ||
+        (changesLayout && user->hasAttr("alignment")))
+      return false;
     if (isa<memref::SubViewOp>(user))
       return canRetype(user->getResult(0), changesLayout);
     if (isa<vector::LoadOp, vector::StoreOp>(user))

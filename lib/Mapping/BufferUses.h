@@ -21,6 +21,9 @@ void replaceAndRetype(mlir::RewriterBase &rewriter, mlir::Value buffer,
 /// The indices at which `use` loads from or stores to its buffer, if it does.
 std::optional<mlir::MutableOperandRange> getIndices(mlir::OpOperand &use);
 
+/// Whether `op` stores a buffer itself in memory.
+bool storesBuffer(mlir::Operation *op);
+
 } // namespace heddle
 
 #endif // HEDDLE_LIB_MAPPING_BUFFERUSES_H

@@ -38,6 +38,21 @@ bool heddle::isSafeWhenIdle(Operation *op) {
   return op->getNumRegions() == 0 && isPure(op);
 }
 
+/// Whether some threads of a block may have no iteration while others have.
+static bool mayIdle(const Scope &scope) {
+  if (!scope.loop || scope.loop->mapping.level == Level::Block)
+    return false;
+  auto isRagged = [](const Deal &deal) {
+    int64_t workers = deal.workers.getStaticExtent();
+    return deal.fit != Fit::Exact &&
+           (ShapedType::isDynamic(workers) || deal.trips <= 0 ||
+            deal.trips % workers != 0);
+  };
+  const Assignment &assignment = scope.assignment;
+  return !assignment.active.empty() || assignment.mask ||
+         llvm::any_of(assignment.deals, isRagged) || mayIdle(*scope.parent);
+}
+
 namespace {
 /// Finds the loops that the whole block must go through in step.
 struct Convergence {
@@ -106,6 +121,13 @@ FailureOr<bool> Convergence::visit(Sequence &sequence, Scope &scope) {
       return emitError(step.ops.front()->getLoc())
              << "the whole block must reach this op, but control flow in the "
                 "loops around it differs between threads; move it out of them";
+    if (step.blockWide && step.kind == Step::Kind::Everyone &&
+        !step.accesses.empty() && split && mayIdle(scope))
+      return emitError(step.ops.front()->getLoc())
+             << "the whole block must reach a barrier in this op, but threads "
+                "with no iteration must not do the rest of it; inline the "
+                "call, "
+                "or move the barrier out";
     if (step.inner) {
       std::optional<bool> inside = visit(*step.inner);
       if (!inside)

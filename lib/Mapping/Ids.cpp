@@ -103,16 +103,17 @@ OpFoldResult heddle::buildTrips(OpBuilder &builder, const MappedLoop &loop,
   auto toValue = [&](OpFoldResult value) {
     return getValueOrCreateConstantIndexOp(builder, loc, value);
   };
-  AffineExpr ub, lb;
-  bindSymbols(builder.getContext(), ub, lb);
-  Value span = toValue(buildAffine(
-      builder, loc, ub - lb,
-      {loop.op.getMixedUpperBound()[dim], loop.op.getMixedLowerBound()[dim]}));
-  span = arith::MaxSIOp::create(builder, loc, span,
-                                toValue(builder.getIndexAttr(0)));
+  OpFoldResult lb = loop.op.getMixedLowerBound()[dim];
+  Value first = toValue(lb), end = toValue(loop.op.getMixedUpperBound()[dim]);
+  // In this order nothing wraps, if the span is read as unsigned.
+  Value span = builder.createOrFold<arith::SubIOp>(
+      loc, arith::MaxSIOp::create(builder, loc, end, first), first);
   OpFoldResult step = loop.op.getMixedStep()[dim];
-  if (std::optional<int64_t> constant = getConstantIntValue(step))
-    return buildAffine(builder, loc, ub.ceilDiv(*constant), {span});
+  if (std::optional<int64_t> constant = getConstantIntValue(step);
+      constant && (*constant == 1 || getConstantIntValue(lb) >= 0))
+    return buildAffine(builder, loc,
+                       builder.getAffineSymbolExpr(0).ceilDiv(*constant),
+                       {span});
   // This may run where the loop would not, and where its step is not positive.
   Value divisor = arith::MaxSIOp::create(builder, loc, toValue(step),
                                          toValue(builder.getIndexAttr(1)));

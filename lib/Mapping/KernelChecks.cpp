@@ -86,6 +86,17 @@ static LogicalResult checkResizing(Planning &state) {
                          "loops has effects in each thread; keep its size as "
                          "block_dims, or give the launch one thread");
 
+  Operation *counts = nullptr;
+  plan.launch.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<gpu::AllReduceOp, gpu::NumSubgroupsOp>(op))
+      counts = op;
+    return runsOnce(op) ? WalkResult::skip() : WalkResult::advance();
+  });
+  if (state.perThread && plan.setsBlock && counts)
+    return refuse(counts, "cannot resize this launch's block: a value outside "
+                          "its loops depends on the number of threads; keep "
+                          "its size as block_dims");
+
   Dim3 grid = getStaticSizes(plan.launch.getGridSizeOperandValues());
   if (grid == Dim3{1, 1, 1}) {
     // Every block would run a thread loop that a later step is to map.

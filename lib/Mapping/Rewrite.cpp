@@ -1,6 +1,7 @@
 // The one rewrite for all levels. It moves each op, in the order of the plan's
 // steps, to the insertion point, inside whatever guards the step calls for.
 
+#include "AffineRepair.h"
 #include "Distribute.h"
 #include "Launch.h"
 #include "Memory.h"
@@ -245,6 +246,15 @@ void Emitter::emitControl(const Step &step, const Scope &scope, Value active) {
     rewriter.eraseOp(op);
     return;
   }
+  // Where no group has an iteration, nothing says that the step is positive.
+  if (auto loop = dyn_cast<scf::ForOp>(op);
+      loop && step.blockWide && active && !loop.getConstantStep()) {
+    Value one = arith::ConstantOp::create(
+        rewriter, op->getLoc(), rewriter.getOneAttr(loop.getStep().getType()));
+    Value least =
+        arith::MaxSIOp::create(rewriter, op->getLoc(), loop.getStep(), one);
+    rewriter.modifyOpInPlace(op, [&] { loop.setStep(least); });
+  }
   guard(op->getLoc(), step.blockWide ? Value() : active, [&] {
     moveHere(op);
     OpBuilder::InsertionGuard restore(rewriter);
@@ -289,7 +299,7 @@ void Emitter::emit(const Sequence &sequence, const Scope &scope, Value active) {
 void heddle::getMappingDialects(DialectRegistry &registry) {
   registry.insert<affine::AffineDialect, arith::ArithDialect, gpu::GPUDialect,
                   math::MathDialect, memref::MemRefDialect, NVVM::NVVMDialect,
-                  scf::SCFDialect, ub::UBDialect>();
+                  scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
 }
 
 gpu::LaunchOp heddle::applyPlan(RewriterBase &rewriter, const KernelPlan &plan,
@@ -307,6 +317,7 @@ gpu::LaunchOp heddle::applyPlan(RewriterBase &rewriter, const KernelPlan &plan,
   rewriter.setInsertionPoint(&entry, entry.without_terminator().end());
   Emitter{rewriter, plan, ids, memory}.emit(root.body, root, nullptr);
   memory.replaceBuffers();
+  repairAffineOps(rewriter, entry);
 
   // These ops depend on the block, which is not known until threads are mapped.
   if (plan.options.levels == Levels::Blocks)

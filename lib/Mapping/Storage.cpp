@@ -31,14 +31,31 @@ static Coordinate numberGroups(const Scope &scope, const KernelPlan &plan) {
   return linearize(axes, context);
 }
 
+/// Whether `op` calls a function that may store a buffer in memory.
+static bool callsStorer(Operation *op, EffectAnalysis &effects,
+                        DenseSet<Region *> &seen) {
+  Region *callee = effects.getCallee(op);
+  return callee && seen.insert(callee).second &&
+         callee
+             ->walk([&](Operation *nested) {
+               return storesBuffer(nested) || callsStorer(nested, effects, seen)
+                          ? WalkResult::interrupt()
+                          : WalkResult::advance();
+             })
+             .wasInterrupted();
+}
+
 /// One copy serves all iterations, so no iteration may keep it for another.
-static LogicalResult checkLifetime(Value buffer, ArrayRef<OpOperand *> uses) {
+static LogicalResult checkLifetime(Value buffer, ArrayRef<OpOperand *> uses,
+                                   EffectAnalysis &effects) {
+  DenseSet<Region *> seen;
   for (OpOperand *use : uses) {
     Operation *user = use->getOwner(), *parent = user->getParentOp();
     bool isCarried = user->hasTrait<OpTrait::IsTerminator>() &&
                      isa<LoopLikeOpInterface>(parent) &&
                      parent->isAncestor(buffer.getParentBlock()->getParentOp());
-    bool isStored = isa<memref::StoreOp>(user) && use->getOperandNumber() == 0;
+    bool isStored = (storesBuffer(user) && use->getOperandNumber() == 0) ||
+                    callsStorer(user, effects, seen);
     if (!isCarried && !isStored && user->getNumSuccessors() == 0)
       continue;
     InFlightDiagnostic error =
@@ -55,11 +72,15 @@ static LogicalResult checkLifetime(Value buffer, ArrayRef<OpOperand *> uses) {
 
 /// Bufferization asks for 64 bytes everywhere, which plain accesses do not
 /// need.
-static int64_t getNeededAlignment(Value buffer) {
+static int64_t getNeededAlignment(Value buffer, ArrayRef<OpOperand *> uses) {
   Operation *op = buffer.getDefiningOp();
   auto asked = op ? op->getAttrOfType<IntegerAttr>("alignment") : nullptr;
-  return asked && !canRetype(buffer, /*changesLayout=*/false) ? asked.getInt()
-                                                              : 1;
+  int64_t needed =
+      asked && !canRetype(buffer, /*changesLayout=*/false) ? asked.getInt() : 1;
+  for (OpOperand *use : uses)
+    if (auto assumed = use->getOwner()->getAttrOfType<IntegerAttr>("alignment"))
+      needed = std::max(needed, assumed.getInt());
+  return needed;
 }
 
 namespace {
@@ -83,7 +104,8 @@ LogicalResult StorageFinder::addBuffer(Value buffer, Scope &scope,
                                        bool isShared) {
   llvm::SetVector<OpOperand *> uses = findUses(buffer);
   std::optional<MemRefType> bounded = boundType(buffer);
-  if (!bounded || failed(checkLifetime(buffer, uses.getArrayRef())))
+  if (!bounded ||
+      failed(checkLifetime(buffer, uses.getArrayRef(), state.effects)))
     return failure();
   for (OpOperand *use : uses) {
     isShared |= use->getOwner()->hasTrait<OpTrait::IsTerminator>();
@@ -101,7 +123,7 @@ LogicalResult StorageFinder::addBuffer(Value buffer, Scope &scope,
   plan.storage.push_back({buffer, /*isBroadcast=*/false, &scope, inWorkgroup,
                           /*isSplit=*/false, *bounded, 0,
                           numberGroups(scope, plan), 0,
-                          getNeededAlignment(buffer)});
+                          getNeededAlignment(buffer, uses.getArrayRef())});
   return success();
 }
 

@@ -1,5 +1,6 @@
 #include "BufferUses.h"
 #include "Planning.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include <set>
@@ -142,6 +143,10 @@ void Layout::findLifetimes() {
       life = {position, 0};
       for (OpOperand *use : findUses(storage->value)) {
         Operation *user = use->getOwner();
+        // An address can be used at any time.
+        if (isa<memref::ExtractAlignedPointerAsIndexOp,
+                UnrealizedConversionCastOp>(user))
+          life = {0, position};
         if (isMemoryEffectFree(user) || hasEffect<MemoryEffects::Free>(user))
           continue;
         // A loop that uses the buffer keeps it live throughout.

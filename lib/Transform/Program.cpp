@@ -1,6 +1,7 @@
 #include "heddle/Transform/Program.h"
 
 #include "Preparation.h"
+#include "heddle/IR/Heddle.h"
 #include "heddle/Mapping/Inlining.h"
 #include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Kernels.h"
@@ -64,7 +65,7 @@ static bool mustBeInlined(func::FuncOp function, DenseSet<Operation *> &seen) {
              .walk([&](Operation *op) {
                auto call = dyn_cast<func::CallOp>(op);
                bool found =
-                   isMappedLoop(op) || isa<memref::AllocOp>(op) ||
+                   isMappedLoop(op) || isa<memref::AllocOp, LinearIdOp>(op) ||
                    isa_and_present<gpu::GPUDialect>(op->getDialect()) ||
                    (call &&
                     mustBeInlined(

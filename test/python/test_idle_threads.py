@@ -52,3 +52,74 @@ def test_a_row_past_the_last_stays_idle(run, name):
     assert "results match" in tools.heddle("check", run.source, *inputs).stdout
     # LLVM would take the undefined op as proof that no thread is idle.
     assert "@%p" in tools.heddle("compile", run.source).stdout
+
+
+def exchange_in_warpgroups(before, loop, extra):
+    """Each of %m warpgroups reverses its row, once for each iteration of `loop`."""
+    return f"""!a = memref<3x64xi32>
+    func.func @main(%a: !a, %n: index) {{
+      %c0 = arith.constant 0 : index
+      %c2 = arith.constant 2 : index
+      %m = arith.minsi %n, %c2 : index
+      scf.forall (%w) in (%m) {{
+        {before}
+        {loop} {{
+          %t = memref.alloc() : memref<64xi32>
+          scf.forall (%j) in (64) {{
+            %v = memref.load %a[%w, %j] : !a
+            memref.store %v, %t[%j] : memref<64xi32>
+          }} {THREADS}
+          scf.forall (%j) in (64) {{
+            %k = affine.apply affine_map<(j) -> (63 - j)>(%j)
+            %v = memref.load %t[%k] : memref<64xi32>
+            {extra}
+            memref.store %v, %a[%w, %j] : !a
+          }} {THREADS}
+        }}
+      }} {{mapping = [#gpu.warpgroup<x>]}}
+      return
+    }}""" + schedule(
+        "transform.heddle.map_forall %f generate_gpu_launch grid_dims = [1] block_dims = [256]"
+    )
+
+
+ROWS = np.arange(192, dtype=np.int32).reshape(3, 64)
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_step_that_is_zero_only_where_all_are_idle(run, rows):
+    program = exchange_in_warpgroups("", "scf.for %s = %c0 to %c2 step %m", "")
+    output = run(program, ROWS, rows, flags=["--timeout=60"])["arg0"]
+    same(output, np.concatenate([ROWS[:rows, ::-1], ROWS[rows:]]))
+
+
+def test_guarded_value_that_was_an_affine_symbol(run):
+    program = exchange_in_warpgroups(
+        "%q = arith.remui %c2, %n : index",
+        "scf.for %s = %c0 to %c2 step %c2",
+        "%unused = affine.load %a[symbol(%q), 0] : !a",
+    )
+    same(run(program, ROWS, 3)["arg0"], np.concatenate([ROWS[:2, ::-1], ROWS[2:]]))
+
+
+def test_call_with_a_barrier_and_a_store_is_refused_where_threads_idle():
+    def mapped(threads, status):
+        program = f"""func.func private @mark(%a: memref<64xindex>, %i: index) {{
+          gpu.barrier
+          memref.store %i, %a[%i] : memref<64xindex>
+          return
+        }}
+        func.func @main(%a: memref<64xindex>) {{
+          scf.forall (%j) in (40) {{
+            func.call @mark(%a, %j) : (memref<64xindex>, index) -> ()
+          }} {THREADS}
+          return
+        }}"""
+        steps = schedule(
+            f"transform.heddle.map_forall %f generate_gpu_launch block_dims = [{threads}]"
+        )
+        flags = ["--transform-interpreter"]
+        return tools.run(tools.HEDDLE_OPT, *flags, stdin=program + steps, status=status)
+
+    assert "inline the call" in mapped(64, status=1).stderr
+    assert "gpu.launch" in mapped(40, status=0).stdout

@@ -175,3 +175,171 @@ def test_attribution_is_filled_before_the_loop(run, mapping, space):
     table = "%table = memref.alloc() : !a\nmemref.copy %a, %table : !a to !a\n"
     text = program(table + attributed(body, space), f"#gpu.address_space<{space}>")
     assert_gives(run, text, VALUES[::-1])
+
+
+def in_block(body):
+    return program(f"scf.forall (%b) in (1) {{\n{body}\n}} {BLOCKS}")
+
+
+def test_size_from_a_loop_that_never_runs_is_not_underrated(run):
+    body = f"""%c64 = arith.constant 64 : index
+      %r = scf.for %i = %c4 to %c2 step %c1 iter_args(%x = %c64) -> index {{
+        %y = arith.addi %x, %c4 : index
+        scf.yield %y : index
+      }}
+      %n = affine.min affine_map<(r) -> (r, 64)>(%r)
+      %last = arith.subi %n, %c1 : index
+      %t = memref.alloc(%n) : memref<?xi32>
+      {reverse_through("%t", "memref<?xi32>", "%n")}"""
+    assert_gives(run, in_block(body), VALUES[::-1])
+    assert "static bound" in run.refusal(in_block(body.replace("(r, 64)", "(r)")), VALUES)
+
+
+@pytest.mark.parametrize("alignment", [16, 64])
+def test_access_that_states_its_alignment_gets_it(run, alignment):
+    body = f"""%odd = memref.alloc() : memref<3xi32>
+      %t = memref.alloc() {{alignment = 64}} : memref<64x32xi32>
+      scf.forall (%j) in (64) {{
+        %v = memref.load %a[%j] : !a
+        memref.store %v, %t[%j, %c0] : memref<64x32xi32>
+      }} {THREADS}
+      scf.forall (%j) in (64) {{
+        %k = arith.subi %c63, %j : index
+        %v = memref.load %t[%k, %c0] {{alignment = {alignment}}} : memref<64x32xi32>
+        memref.store %v, %a[%j] : !a
+      }} {THREADS}
+      %first = memref.load %a[%c0] : !a
+      memref.store %first, %odd[%c0] : memref<3xi32>"""
+    assert_gives(run, in_block(body), VALUES[::-1])
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        "affine.store %t, %table[] : memref<!a>",
+        "func.call @keep(%t, %table) : (!a, memref<!a>) -> ()",
+    ],
+    ids=["affine.store", "call"],
+)
+def test_buffer_that_is_stored_is_refused(run, keep):
+    body = f"%table = memref.alloca() : memref<!a>\n%t = memref.alloc() : !a\n{keep}"
+    callee = """func.func private @keep(%t: !a, %table: memref<!a>) {
+      memref.store %t, %table[] : memref<!a>
+      return
+    }"""
+    assert "may outlive" in run.refusal(in_block(body) + callee, VALUES)
+
+
+def test_buffer_whose_address_is_taken_keeps_its_bytes(run):
+    large = "memref<8192xi32>"
+    body = f"""%s = memref.alloc() : {large}
+      %t = memref.alloc() : {large}
+      scf.forall (%j) in (64) {{
+        %v = memref.load %a[%j] : !a
+        memref.store %v, %s[%j] : {large}
+      }} {THREADS}
+      %base = memref.extract_aligned_pointer_as_index %s : {large} -> index
+      {reverse_through("%t", large)}
+      {reverse_through("%t", large)}
+      scf.forall (%j) in (64) {{
+        %address = affine.apply affine_map<(p, j) -> (p + 4 * j)>(%base, %j)
+        %bits = arith.index_cast %address : index to i64
+        %pointer = llvm.inttoptr %bits : i64 to !llvm.ptr
+        %v = llvm.load %pointer : !llvm.ptr -> i32
+        memref.store %v, %a[%j] : !a
+      }} {THREADS}"""
+    same(run(in_block(body), VALUES)["arg0"], VALUES)
+
+
+def test_while_loop_keeps_its_buffers_apart(run):
+    body = """%r = scf.for %i = %c0 to %c2 step %c1 iter_args(%kept = %a) -> !a {
+        %t = memref.alloc() : !a
+        %w:2 = scf.while (%p = %kept, %q = %t) : (!a, !a) -> (!a, !a) {
+          memref.copy %p, %q : !a to !a
+          %no = arith.constant false
+          scf.condition(%no) %p, %q : !a, !a
+        } do {
+        ^bb0(%p: !a, %q: !a):
+          scf.yield %p, %q : !a, !a
+        }
+        scf.yield %w#0 : !a
+      }
+      %u = memref.alloc() : !a
+    """
+    assert_gives(run, in_block(body + reverse_through("%u", "!a")), VALUES[::-1])
+
+
+def test_vector_of_bits_is_packed(run):
+    body = f"""%bytes = memref.alloc() : memref<512xi8>
+      %bits = memref.view %bytes[%c0][] : memref<512xi8> to memref<64xvector<8xi1>>
+      scf.forall (%j) in (64) {{
+        %v = memref.load %a[%j] : !a
+        %byte = arith.trunci %v : i32 to i8
+        %one = vector.broadcast %byte : i8 to vector<1xi8>
+        %eight = vector.bitcast %one : vector<1xi8> to vector<8xi1>
+        memref.store %eight, %bits[%j] : memref<64xvector<8xi1>>
+      }} {THREADS}
+      scf.forall (%j) in (8) {{
+        %k = affine.apply affine_map<(j) -> (8 * j)>(%j)
+        %byte = memref.load %bytes[%k] : memref<512xi8>
+        %v = arith.extui %byte : i8 to i32
+        memref.store %v, %a[%j] : !a
+      }} {THREADS}"""
+    assert_gives(run, in_block(body), np.concatenate([VALUES[::8], VALUES[8:]]))
+
+
+def test_buffer_of_unranked_buffers_has_room(run):
+    table = "memref<?xmemref<*xi32>>"
+    body = f"""%n = arith.addi %c63, %c1 : index
+      %t = memref.alloc(%n) : {table}
+      %any = memref.cast %a : !a to memref<*xi32>
+      scf.forall (%j) in (64) {{
+        memref.store %any, %t[%j] : {table}
+      }} {THREADS}
+      scf.forall (%j) in (64) {{
+        %k = arith.subi %c63, %j : index
+        %found = memref.load %t[%k] : {table}
+        %rank = memref.rank %found : memref<*xi32>
+        %v = arith.index_cast %rank : index to i32
+        memref.store %v, %a[%j] : !a
+      }} {THREADS}"""
+    assert_gives(run, in_block(body), np.ones_like(VALUES))
+
+
+def test_window_with_static_strides_overlaps_itself(run):
+    window = "memref<?x?xi32, strided<[2, 1]>>"
+    callee = f"""func.func private @shift(%w: {window}, %a: !a {{llvm.noalias}}) {{
+      {CONSTANTS}
+      scf.forall (%b) in (1) {{
+        scf.forall (%j) in (64) {{
+          %v = memref.load %a[%j] : !a
+          memref.store %v, %w[%j, %c0] : {window}
+        }} {THREADS}
+        scf.forall (%j) in (62) {{
+          %v = memref.load %w[%j, %c2] : {window}
+          memref.store %v, %a[%j] : !a
+        }} {THREADS}
+      }} {BLOCKS}
+      return
+    }}"""
+    body = f"""%flat = memref.alloc() : memref<256xi32>
+      %n = arith.addi %c63, %c1 : index
+      %w = memref.reinterpret_cast %flat to offset: [0], sizes: [%n, %c4], strides: [2, 1]
+          : memref<256xi32> to {window}
+      func.call @shift(%w, %a) : ({window}, !a) -> ()"""
+    assert_gives(run, program(body) + callee, np.concatenate([VALUES[1:63], VALUES[62:]]))
+
+
+def test_compare_and_swap_on_a_threads_own_buffer(run):
+    body = f"""scf.forall (%j) in (64) {{
+      %t = memref.alloca() : memref<4xi32>
+      %three = arith.constant 3 : i32
+      linalg.fill ins(%three : i32) outs(%t : memref<4xi32>)
+      %v = memref.load %a[%j] : !a
+      %k = arith.remui %j, %c4 : index
+      memref.atomic_rmw muli %v, %t[%k] : (i32, memref<4xi32>) -> i32
+      %r = memref.load %t[%c1] : memref<4xi32>
+      memref.store %r, %a[%j] : !a
+    }} {THREADS}"""
+    assert_gives(run, program(body), np.where(VALUES % 4 == 1, 3 * VALUES, 3))
+    tools.heddle("compile", run.source, "--emit=cubin", "-o", run.folder / "kernel.cubin")

@@ -111,6 +111,43 @@ def test_printing_and_prefetching_need_no_barrier(run):
     assert "barrier" not in tools.heddle("map", run.source).stdout
 
 
+@pytest.mark.parametrize(
+    ("op", "value"),
+    [("gpu.all_reduce add %one uniform {} : (i32) -> i32", 64), ("gpu.num_subgroups : index", 2)],
+    ids=["all_reduce", "num_subgroups"],
+)
+def test_block_whose_threads_are_counted_keeps_its_size(run, op, value):
+    cast = "arith.index_cast %n : i32 to index" if "i32" in op else "arith.muli %n, %c1 : index"
+    body = f"""%one = arith.constant 1 : i32
+      %n = {op}
+      %count = {cast}
+      scf.forall (%i) in (64) {{
+        memref.store %count, %b[%i] : memref<64xindex>
+      }} {THREADS}"""
+    program = in_launch(body, threads=64)
+    kept, resized = (
+        schedule(f"transform.heddle.map_forall %f block_dims = [{n}]") for n in (64, 32)
+    )
+    same(run(program + kept)["arg1"], np.full(64, value))
+    assert "number of threads" in run.refusal(program + resized)
+
+
+def test_callee_with_affine_ops_and_the_linear_id_is_inlined(run):
+    program = f"""func.func private @mark(%a: memref<64xindex>, %i: index) {{
+      %id = heddle.linear_id
+      affine.store %id, %a[%i] : memref<64xindex>
+      return
+    }}
+    func.func @main(%a: memref<64xindex>) {{
+      scf.forall (%j) in (64) {{
+        func.call @mark(%a, %j) : (memref<64xindex>, index) -> ()
+      }} {THREADS}
+      return
+    }}"""
+    steps = schedule("transform.heddle.map_forall %f generate_gpu_launch block_dims = [32]")
+    same(run(program + steps)["arg0"], np.arange(64) % 32)
+
+
 def test_a_mapped_loop_reads_the_real_lane(run):
     program = in_launch(f"""scf.forall (%i) in (64) {{
         %lane = gpu.lane_id
