@@ -13,6 +13,12 @@ using namespace heddle;
 llvm::Expected<Array> Array::create(Type element, ArrayRef<int64_t> shape) {
   std::optional<int64_t> bytes =
       getBufferBytes(MemRefType::get(shape, element));
+  // An empty array has strides too, which must not overflow.
+  SmallVector<int64_t> filled(shape);
+  llvm::replace(filled, int64_t{0}, int64_t{1});
+  if (bytes == 0 && !getBufferBytes(MemRefType::get(filled, element)))
+    return llvm::createStringError(
+        "the shape of " + formatType(element, shape) + " is too large");
   if (!bytes || *bytes / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES))
     return llvm::createStringError("an array of " + formatType(element, shape) +
                                    " does not fit in this machine's memory");

@@ -125,6 +125,14 @@ def test_garbage_npy(run, tmp_path, contents, reason):
     assert all(words in message for words in ("argument 0", "damaged.npy", reason))
 
 
+@pytest.mark.parametrize("in_file", [True, False], ids=["npy", "text"])
+def test_empty_array_whose_strides_overflow(run, tmp_path, in_file):
+    run.source.write_text("func.func @main(%a: memref<?x?x?xf32>) { return }")
+    (tmp_path / "a.npy").write_bytes(npy(f"(0, {2**61}, 2)"))
+    value = tmp_path / "a.npy" if in_file else f"0x{2**61}x2xf32"
+    assert "too large" in message_of(capped("run", run.source, "--no-specialize", "-i", value))
+
+
 def test_paths_with_spaces_and_accents(tmp_path):
     folder = tmp_path / "données d'été 数"
     folder.mkdir()
