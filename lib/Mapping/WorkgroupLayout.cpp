@@ -97,6 +97,7 @@ public:
 private:
   using Span = std::pair<size_t, size_t>;
 
+  Operation *findHolder(Operation *user, Value buffer) const;
   void findLifetimes();
   int64_t placeApart();
   int64_t placeShared();
@@ -109,6 +110,8 @@ private:
   const Target &target;
   SmallVector<Storage *> buffers;
   AccessesByBuffer accesses;
+  /// The ops, other than loops, that a group goes through together.
+  DenseSet<Operation *> branches;
   DenseMap<const Storage *, Span> lifetimes;
   bool shares = false;
 };
@@ -122,9 +125,27 @@ Layout::Layout(KernelPlan &plan) : plan(plan), target(*plan.options.target) {
     return;
   for (Scope &scope : plan.scopes)
     forEachStep(scope.body, [&](Step &step) {
+      if (step.kind == Step::Kind::Control &&
+          !isa<LoopLikeOpInterface>(step.ops.front()))
+        branches.insert(step.ops.front());
       for (Access &access : step.accesses)
         accesses[access.buffer.value].push_back(&access);
     });
+}
+
+/// The op throughout which `user` keeps `buffer` live, or null for all: a loop,
+/// or code within which no barrier can stand.
+Operation *Layout::findHolder(Operation *user, Value buffer) const {
+  Operation *top = buffer.getParentBlock()->findAncestorOpInBlock(*user);
+  if (!top)
+    return nullptr;
+  Operation *holder = user;
+  for (Operation *op = user; op != top;) {
+    op = op->getParentOp();
+    if (!branches.contains(op))
+      holder = op;
+  }
+  return holder;
 }
 
 /// Finds the span of the kernel's text over which each buffer holds data.
@@ -149,11 +170,8 @@ void Layout::findLifetimes() {
           life = {0, position};
         if (isMemoryEffectFree(user) || hasEffect<MemoryEffects::Free>(user))
           continue;
-        // A loop that uses the buffer keeps it live throughout.
-        user = Value(storage->value)
-                   .getParentBlock()
-                   ->findAncestorOpInBlock(*user);
-        Span span = spans.lookup_or(user, Span(0, position));
+        Span span = spans.lookup_or(findHolder(user, storage->value),
+                                    Span(0, position));
         life = {std::min(life.first, span.first),
                 std::max(life.second, span.second)};
       }

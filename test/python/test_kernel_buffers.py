@@ -343,3 +343,12 @@ def test_compare_and_swap_on_a_threads_own_buffer(run):
     }} {THREADS}"""
     assert_gives(run, program(body), np.where(VALUES % 4 == 1, 3 * VALUES, 3))
     tools.heddle("compile", run.source, "--emit=cubin", "-o", run.folder / "kernel.cubin")
+
+
+def test_buffers_used_in_turn_under_one_condition_share_bytes(run):
+    large = "memref<15000xi32>"
+    buffers = [f"%t{index}" for index in range(3)]
+    make = "\n".join(f"{buffer} = memref.alloc() : {large}" for buffer in buffers)
+    use = "\n".join(reverse_through(buffer, large) for buffer in buffers)
+    body = f"{make}\n%first = arith.cmpi eq, %b, %c0 : index\nscf.if %first {{\n{use}\n}}"
+    assert_gives(run, program(f"scf.forall (%b) in (2) {{\n{body}\n}} {BLOCKS}"), VALUES[::-1])
