@@ -272,3 +272,9 @@ FailureOr<Assignment> heddle::assignWorkers(const MappedLoop &loop,
                                             bool confine) {
   return Dealer{loop, outer, shape}.run(confine);
 }
+
+bool Deal::dividesEvenly() const {
+  int64_t count = workers.getStaticExtent();
+  return ShapedType::isStatic(count) && ShapedType::isStatic(trips) &&
+         trips % count == 0;
+}

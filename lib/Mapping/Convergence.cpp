@@ -43,10 +43,7 @@ static bool mayIdle(const Scope &scope) {
   if (!scope.loop || scope.loop->mapping.level == Level::Block)
     return false;
   auto isRagged = [](const Deal &deal) {
-    int64_t workers = deal.workers.getStaticExtent();
-    return deal.fit != Fit::Exact &&
-           (ShapedType::isDynamic(workers) || deal.trips <= 0 ||
-            deal.trips % workers != 0);
+    return deal.fit != Fit::Exact && (deal.trips == 0 || !deal.dividesEvenly());
   };
   const Assignment &assignment = scope.assignment;
   return !assignment.active.empty() || assignment.mask ||
@@ -126,8 +123,7 @@ FailureOr<bool> Convergence::visit(Sequence &sequence, Scope &scope) {
       return emitError(step.ops.front()->getLoc())
              << "the whole block must reach a barrier in this op, but threads "
                 "with no iteration must not do the rest of it; inline the "
-                "call, "
-                "or move the barrier out";
+                "call, or move the barrier out";
     if (step.inner) {
       std::optional<bool> inside = visit(*step.inner);
       if (!inside)

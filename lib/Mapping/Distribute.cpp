@@ -30,7 +30,7 @@ struct Distributor {
     Value lhs = toValue(number), rhs = toValue(limit);
     Value below = arith::CmpIOp::create(rewriter, loc,
                                         arith::CmpIPredicate::ult, lhs, rhs);
-    if (!mayBeIdle || !active || getConstantIntValue(limit))
+    if (!mayBeIdle || getConstantIntValue(limit))
       return require(below);
     // An idle thread's limit may be poison, which a select does not pass on.
     active = arith::SelectOp::create(
@@ -83,9 +83,7 @@ OpFoldResult Distributor::applyMask(OpFoldResult id, uint64_t mask) {
 OpFoldResult Distributor::stride(const Deal &deal, OpFoldResult worker,
                                  OpFoldResult trips) {
   OpFoldResult count = ids.get(loc, deal.workers.extent);
-  int64_t workers = deal.workers.getStaticExtent();
-  bool divides = ShapedType::isStatic(workers) &&
-                 ShapedType::isStatic(deal.trips) && deal.trips % workers == 0;
+  bool divides = deal.dividesEvenly();
   if (!divides && !scope.lockstep)
     return enterLoop(worker, trips, count);
   // All workers make the same passes, which also lets LLVM unroll them.

@@ -87,12 +87,13 @@ static LogicalResult checkResizing(Planning &state) {
                          "block_dims, or give the launch one thread");
 
   Operation *counts = nullptr;
-  plan.launch.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (isa<gpu::AllReduceOp, gpu::NumSubgroupsOp>(op))
-      counts = op;
-    return runsOnce(op) ? WalkResult::skip() : WalkResult::advance();
-  });
-  if (state.perThread && plan.setsBlock && counts)
+  if (state.perThread && plan.setsBlock)
+    plan.launch.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isa<gpu::AllReduceOp, gpu::NumSubgroupsOp>(op))
+        counts = op;
+      return runsOnce(op) ? WalkResult::skip() : WalkResult::advance();
+    });
+  if (counts)
     return refuse(counts, "cannot resize this launch's block: a value outside "
                           "its loops depends on the number of threads; keep "
                           "its size as block_dims");

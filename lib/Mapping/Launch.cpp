@@ -84,6 +84,17 @@ static void freeze(RewriterBase &rewriter, gpu::LaunchOp launch,
   }
 }
 
+static void freezeLanes(RewriterBase &rewriter, gpu::LaunchOp launch) {
+  rewriter.setInsertionPoint(launch);
+  launch.walk([&](Operation *op) {
+    if (std::optional<int64_t> value = getSerialLaneValue(op))
+      rewriter.replaceAllOpUsesWith(
+          op, arith::ConstantOp::create(
+                  rewriter, op->getLoc(),
+                  rewriter.getIntegerAttr(op->getResult(0).getType(), *value)));
+  });
+}
+
 static void freezeIds(RewriterBase &rewriter, gpu::LaunchOp launch,
                       const KernelPlan &plan) {
   if (!plan.setsGrid && !plan.setsBlock)
@@ -102,20 +113,12 @@ static void freezeIds(RewriterBase &rewriter, gpu::LaunchOp launch,
         op,
         cast<Value>(buildAffine(rewriter, loc, block * size + thread, parts)));
   });
-  launch.walk([&](Operation *op) {
-    std::optional<int64_t> value = getSerialLaneValue(op);
-    if (!value || !plan.setsBlock)
-      return;
-    rewriter.setInsertionPoint(launch);
-    rewriter.replaceAllOpUsesWith(
-        op, arith::ConstantOp::create(
-                rewriter, op->getLoc(),
-                rewriter.getIntegerAttr(op->getResult(0).getType(), *value)));
-  });
-  if (plan.setsBlock)
+  if (plan.setsBlock) {
+    freezeLanes(rewriter, launch);
     freeze<gpu::ThreadIdOp, gpu::BlockDimOp>(
         rewriter, launch, launch.getThreadIds(), launch.getBlockSize(),
         launch.getBlockSizeOperandValues());
+  }
   if (plan.setsGrid)
     freeze<gpu::BlockIdOp, gpu::GridDimOp>(
         rewriter, launch, launch.getBlockIds(), launch.getGridSize(),

@@ -87,6 +87,9 @@ struct Deal {
   /// The product of their trip counts, or `ShapedType::kDynamic`.
   int64_t trips = 0;
   Fit fit = Fit::Exact;
+
+  /// Whether all workers are known to get the same number of iterations.
+  bool dividesEvenly() const;
 };
 
 /// Which worker runs which iteration of one loop.
