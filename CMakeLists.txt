@@ -4,6 +4,7 @@ project(Heddle VERSION 0.1.0 LANGUAGES C CXX)
 option(HEDDLE_WERROR "Treat warnings as errors" OFF)
 option(HEDDLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HEDDLE_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(HEDDLE_STATIC "Also build heddle-static, which needs no MLIR or LLVM to run" OFF)
 option(HEDDLE_SANITIZE "Build with ASan and UBSan, and build the libFuzzer targets" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

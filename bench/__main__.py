@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import check, check_scale, kernels, mapping
+from bench import check, check_scale, growth, kernels, mapping, models
 from bench.measure import Figure
 from bench.suite import CASES
 
@@ -16,6 +16,8 @@ BENCHMARKS: dict[str, Callable[..., Iterator[Figure]]] = {
     "check-scale": check_scale.run,
     "kernels": kernels.run,
     "mapping": mapping.run,
+    "models": models.run,
+    "growth": growth.run,
 }
 
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from statistics import median
 
 from scripts.tools import Argument, ToolError
@@ -18,6 +18,7 @@ LINEAR_AT_TEN_TIMES = 12
 class Cost:
     seconds: float
     peak_mib: float
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,14 @@ def _run_once(command: Sequence[Argument]) -> Cost:
     seconds = time.perf_counter() - start
     if status != 0:
         raise ToolError(f"{' '.join(words)}\nfailed:\n{output[-4000:]}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    return Cost(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def measure(*commands: Sequence[Argument], runs: int) -> list[Cost]:
     """The median cost of each command. They take turns, so that drift hits all alike."""
     rounds = [[_run_once(command) for command in commands] for _ in range(runs)]
     return [
-        Cost(median(cost.seconds for cost in costs), median(cost.peak_mib for cost in costs))
+        Cost(*map(median, zip(*map(astuple, costs), strict=True)))
         for costs in zip(*rounds, strict=True)
     ]
 

@@ -60,14 +60,19 @@ target_compile_options(HeddlePrecompiled PRIVATE
 target_precompile_headers(HeddlePrecompiled PRIVATE
   ${CMAKE_CURRENT_LIST_DIR}/Precompiled.h)
 
-# heddle_library(Name [dependencies...]) builds the folder Name as HeddleName.
+# heddle_library(Name [FOLDERS others...] [LINKS dependencies...]) builds the folder Name, with
+# any others, as HeddleName. Private headers are named from lib/.
 function(heddle_library name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "FOLDERS;LINKS")
+  set(patterns ${name} ${_FOLDERS})
+  list(TRANSFORM patterns APPEND /*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   add_library(Heddle${name} STATIC ${sources})
   add_library(Heddle::${name} ALIAS Heddle${name})
   set_target_properties(Heddle${name} PROPERTIES EXPORT_NAME ${name})
   heddle_configure(Heddle${name})
-  target_link_libraries(Heddle${name} PUBLIC HeddleHeaders ${ARGN})
+  target_include_directories(Heddle${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+  target_link_libraries(Heddle${name} PUBLIC HeddleHeaders ${_LINKS})
   target_precompile_headers(Heddle${name} REUSE_FROM HeddlePrecompiled)
   add_dependencies(Heddle${name} HeddleGenerated)
 endfunction()

@@ -1,10 +1,8 @@
-#include "heddle/Files.h"
+#include "Codegen/Passes.h"
+#include "Driver/Files.h"
 #include "heddle/Transform/Passes.h"
 #include "heddle/Transform/TransformOps.h"
 #include "mlir/IR/BuiltinOps.h"
-#include "mlir/InitAllDialects.h"
-#include "mlir/InitAllExtensions.h"
-#include "mlir/InitAllPasses.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/FileUtilities.h"
@@ -35,11 +33,10 @@ struct AdoptSchedules : PassInstrumentation {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   DialectRegistry registry;
-  registerAllDialects(registry);
-  registerAllExtensions(registry);
-  registerAllPasses();
+  heddle::registerEverything(registry);
   heddle::registerHeddle(registry);
   heddle::registerHeddlePasses();
+  heddle::registerCodegenPasses();
   auto [inputPath, outputPath] =
       registerAndParseCLIOptions(argc, argv, "MLIR with Heddle\n", registry);
   MlirOptMainConfig stock = MlirOptMainConfig::createFromCLOptions();

@@ -3,7 +3,7 @@
 
 #include "common.h"
 
-constexpr int kRows = ARG0_SIZE0, kColumns = ARG0_SIZE1, kThreads = 256;
+constexpr int kRows = ARG0_SIZE0, kColumns = ARG0_SIZE1, kThreads = 128;
 constexpr int kQuads = kColumns / (4 * kThreads);
 static_assert(kColumns % (4 * kThreads) == 0);
 
@@ -21,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     squares = multiplyAdd(row[i], row[i], squares);
   }
   float sum = reduceBlock<kThreads>(reduceQuad(squares, Add()), Add());
-  float scale = rsqrtf(sum / kColumns + 1e-6f);
+  float scale = rsqrtf(fmaf(sum, 1.0f / kColumns, 1e-6f));
 #pragma unroll
   for (int i = 0; i < kQuads; ++i)
     out[i * kThreads] = map(row[i], weight[i * kThreads],

@@ -2,9 +2,19 @@
 
 #include "common.h"
 
-constexpr int kRows = ARG0_SIZE0, kColumns = ARG0_SIZE1, kThreads = 256;
+constexpr int kRows = ARG0_SIZE0, kColumns = ARG0_SIZE1, kThreads = 128;
 constexpr int kQuads = kColumns / (4 * kThreads);
 static_assert(kColumns % (4 * kThreads) == 0);
+
+/// One instruction, where expf takes eight.
+__device__ __forceinline__ float powerOfTwo(float value) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return exp2f(value);
+#endif
+}
 
 extern "C" __global__ void __launch_bounds__(kThreads)
     softmax(const float4 *__restrict__ x, float4 *__restrict__ out) {
@@ -22,18 +32,18 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     peaks = map(peaks, row[i], Max());
   float peak = reduceBlock<kThreads>(reduceQuad(peaks, Max()), Max());
 
+  constexpr float log2e = 1.44269504f;
   float4 sums;
 #pragma unroll
   for (int i = 0; i < kQuads; ++i) {
-    row[i] = map(row[i], [&](float value) { return expf(value - peak); });
+    row[i] = map(row[i], [&](float value) { return powerOfTwo((value - peak) * log2e); });
     sums = i == 0 ? row[i] : map(sums, row[i], Add());
   }
-  float sum = reduceBlock<kThreads>(reduceQuad(sums, Add()), Add());
+  float scale = 1 / reduceBlock<kThreads>(reduceQuad(sums, Add()), Add());
 
-  // Multiplying by a reciprocal would round differently from linalg.softmax.
 #pragma unroll
   for (int i = 0; i < kQuads; ++i)
-    out[i * kThreads] = map(row[i], [&](float value) { return value / sum; });
+    out[i * kThreads] = map(row[i], [&](float value) { return value * scale; });
 }
 
 extern "C" int cuda_softmax(float *x, float *out, Result<2> *result,

@@ -1,6 +1,6 @@
 #include "BufferTracer.h"
 
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "Aliasing.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -54,35 +54,6 @@ static SmallVector<Value> getSources(Value value) {
       for (auto yield : region.getOps<scf::YieldOp>())
         sources.push_back(yield.getOperand(number));
   return sources;
-}
-
-static Buffer identify(Value value) {
-  Buffer buffer{Buffer::Kind::Unknown, value.getAsOpaquePointer(), value, {}};
-  if (auto argument = dyn_cast<BlockArgument>(value)) {
-    Operation *owner = argument.getOwner()->getParentOp();
-    auto function = dyn_cast<FunctionOpInterface>(owner);
-    if (!argument.getOwner()->isEntryBlock())
-      return buffer;
-    if (function && argument.getArgNumber() < function.getNumArguments())
-      buffer.kind = function.getArgAttr(argument.getArgNumber(), "llvm.noalias")
-                        ? Buffer::Kind::Distinct
-                        : Buffer::Kind::Argument;
-    else if (isa<gpu::LaunchOp, gpu::GPUFuncOp>(owner))
-      buffer.kind = Buffer::Kind::Distinct;
-    return buffer;
-  }
-  Operation *op = value.getDefiningOp();
-  if (auto global = dyn_cast<memref::GetGlobalOp>(op)) {
-    buffer.kind = Buffer::Kind::Global;
-    buffer.identity = global.getNameAttr().getAsOpaquePointer();
-  } else if (isa<gpu::DynamicSharedMemoryOp>(op)) {
-    buffer.kind = Buffer::Kind::Distinct;
-    buffer.identity = op->getName().getAsOpaquePointer();
-  } else if (isa<memref::AllocOp, memref::AllocaOp, gpu::AllocOp>(op) ||
-             op->getName().getStringRef() == "ub.poison") {
-    buffer.kind = Buffer::Kind::Distinct;
-  }
-  return buffer;
 }
 
 /// Whether the static strides of `type` may put two elements in one place.
@@ -221,7 +192,7 @@ void Tracer::trace(Value value, const Place &place) {
     return traceMerge(value, sources, place);
 
   auto finish = [&](Operation *) {
-    Buffer buffer = identify(value);
+    Buffer buffer = identifyBuffer(value);
     buffer.promise = promise;
     buffer.promiseDepth = promise ? model.getDepth(promise) : 0;
     report(buffer, !type                  ? Place()

@@ -3,19 +3,8 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/TargetSelect.h"
 
 using namespace llvm;
-
-void heddle::initializeBackends() {
-  [[maybe_unused]] static const bool initialized = [] {
-    InitializeAllTargetInfos();
-    InitializeAllTargets();
-    InitializeAllTargetMCs();
-    InitializeAllAsmPrinters();
-    return true;
-  }();
-}
 
 std::unique_ptr<TargetMachine>
 heddle::makeMachine(StringRef triple, StringRef chip, StringRef features) {

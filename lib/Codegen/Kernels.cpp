@@ -8,7 +8,6 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/ReplaceConstant.h"
-#include "llvm/Linker/Linker.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
 
 using namespace mlir;
@@ -38,38 +37,48 @@ static LogicalResult lowerAllReduce(gpu::GPUModuleOp module,
   return success();
 }
 
-static LogicalResult lowerModule(gpu::GPUModuleOp module,
-                                 const CompileOptions &options,
-                                 CompiledProgram &program) {
-  if (options.forCpu)
-    lowerAsserts(module);
-  else
-    requestUnrolling(module);
-  if (failed(runPasses(module, "expand-strided-metadata,lower-affine,"
-                               "arith-expand,convert-scf-to-cf")) ||
-      failed(lowerAllReduce(module, *options.target)))
+static LogicalResult checkVendor(gpu::GPUModuleOp module,
+                                 const Target &target) {
+  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    if (!op->getName().getDialectNamespace().starts_with("nv"))
+      return success();
+    return emitError(op->getLoc())
+           << "'" << op->getName() << "' does not exist on " << target.name
+           << "; use ops of the gpu dialect";
+  });
+  return failure(result.wasInterrupted());
+}
+
+LogicalResult heddle::lowerKernels(ModuleOp module, Compilation &state) {
+  const CompileOptions &options = state.options;
+  auto all = module.getOps<gpu::GPUModuleOp>();
+  if (all.empty())
+    return success();
+  for (gpu::GPUModuleOp kernels : all)
+    options.forCpu ? lowerAsserts(kernels) : requestUnrolling(kernels);
+  if (failed(runPasses(module,
+                       "gpu.module(expand-strided-metadata,lower-affine,"
+                       "arith-expand,convert-scf-to-cf)")))
     return failure();
-  lowerShuffles(module);
-  if (options.forCpu && failed(lowerForCpu(module, program.syncSites)))
-    return failure();
-  std::string lowering = "convert-gpu-to-nvvm";
-  if (!options.forCpu && options.target->vendor == Vendor::Amd) {
-    Operation *foreign = nullptr;
-    module.walk([&](Operation *op) {
-      if (op->getName().getDialectNamespace().starts_with("nv"))
-        foreign = op;
-    });
-    if (foreign)
-      return emitError(foreign->getLoc())
-             << "'" << foreign->getName() << "' does not exist on "
-             << options.target->name << "; use ops of the gpu dialect";
-    // The general lowering of math would win over the calls of ROCm's library.
-    lowering = "convert-gpu-to-rocdl{runtime=HIP allowed-dialects=arith,cf,"
-               "complex,func,index,memref,ub,vector chipset=" +
-               options.target->name.str() + "}";
+  bool isAmd = !options.forCpu && options.target->vendor == Vendor::Amd;
+  for (gpu::GPUModuleOp kernels : all) {
+    if (failed(lowerAllReduce(kernels, *options.target)))
+      return failure();
+    lowerShuffles(kernels);
+    if ((options.forCpu &&
+         failed(lowerForCpu(kernels, state.program.syncSites))) ||
+        (isAmd && failed(checkVendor(kernels, *options.target))))
+      return failure();
   }
-  return runPasses(
-      module, lowering + ",convert-math-to-llvm,reconcile-unrealized-casts");
+  // The general lowering of math would win over the calls of ROCm's library.
+  std::string lowering =
+      isAmd ? "convert-gpu-to-rocdl{runtime=HIP allowed-dialects=arith,cf,"
+              "complex,func,index,memref,ub,vector chipset=" +
+                  options.target->name.str() + "}"
+            : "convert-gpu-to-nvvm";
+  return runPasses(module,
+                   "gpu.module(" + lowering +
+                       ",convert-math-to-llvm,reconcile-unrealized-casts)");
 }
 
 /// The intrinsic that does exactly what the libdevice function `name` does.
@@ -153,24 +162,14 @@ SharedLayout heddle::layOutShared(llvm::Function &kernel) {
 }
 
 std::unique_ptr<llvm::Module>
-heddle::translateKernels(ModuleOp module, const CompileOptions &options,
-                         CompiledProgram &program) {
-  auto all = std::make_unique<llvm::Module>("heddle", *program.context);
-  llvm::Linker linker(*all);
-  for (auto kernels :
-       llvm::make_early_inc_range(module.getOps<gpu::GPUModuleOp>())) {
-    if (failed(lowerModule(kernels, options, program)))
-      return nullptr;
-    std::unique_ptr<llvm::Module> one = translate(kernels, *program.context);
-    if (!one)
-      return nullptr;
-    refine(*one, options, program.kernels);
-    if (linker.linkInModule(std::move(one)))
-      return nullptr;
-    kernels.erase();
-  }
-  for (KernelInfo &kernel : program.kernels)
-    kernel.staticWorkgroupBytes =
-        layOutShared(*all->getFunction(kernel.name)).staticBytes;
-  return all;
+heddle::translateKernels(gpu::GPUModuleOp module, Compilation &state,
+                         llvm::LLVMContext &context) {
+  std::unique_ptr<llvm::Module> kernels = translate(module, context);
+  if (!kernels)
+    return nullptr;
+  refine(*kernels, state.options, state.program.kernels);
+  for (KernelInfo &kernel : state.program.kernels)
+    if (llvm::Function *function = kernels->getFunction(kernel.name))
+      kernel.staticWorkgroupBytes = layOutShared(*function).staticBytes;
+  return kernels;
 }

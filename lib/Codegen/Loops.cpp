@@ -103,7 +103,7 @@ static LogicalResult lowerVectors(ModuleOp module) {
   return success();
 }
 
-LogicalResult heddle::lowerToLoops(ModuleOp module) {
+LogicalResult heddle::lowerToLoops(ModuleOp module, bool keepsDeviceCopies) {
   // Setting up passes costs more than running them on most programs.
   llvm::SmallDenseSet<StringRef> dialects;
   bool hasIntegerPower = false, hasReshape = false;
@@ -112,7 +112,8 @@ LogicalResult heddle::lowerToLoops(ModuleOp module) {
     dialects.insert(op->getName().getDialectNamespace());
     hasIntegerPower |= isa<math::IPowIOp>(op);
     hasReshape |= isa<memref::ReshapeOp>(op);
-    if (auto copy = dyn_cast<memref::CopyOp>(op))
+    if (auto copy = dyn_cast<memref::CopyOp>(op);
+        copy && !(keepsDeviceCopies && isDeviceCopy(copy)))
       lowerCopy(copy);
     else if (auto dealloc = dyn_cast<memref::DeallocOp>(op))
       dropMemorySpace(dealloc);

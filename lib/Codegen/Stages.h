@@ -16,32 +16,49 @@ namespace heddle {
 
 constexpr llvm::StringLiteral kBodySymbol = "heddle_body";
 
+/// The word by which the runtime knows the program; see `heddleBegin`.
+constexpr llvm::StringLiteral kTokenSymbol = "heddle_token";
+
+/// What the passes of one compilation share.
+struct Compilation {
+  std::string entry;
+  CompileOptions options;
+  CompiledProgram program = {};
+};
+
 /// Runs the textual pass `pipeline` on `op`.
 mlir::LogicalResult runPasses(mlir::Operation *op, llvm::StringRef pipeline);
 
 /// Whether `op` runs on the device.
 bool isOnDevice(mlir::Operation *op);
 
-/// Whether anything may read, or write to, `buffer` or a view of it.
-bool mayBeRead(mlir::Value buffer);
-bool mayBeWritten(mlir::Value buffer);
-
 /// Puts all buffers that kernels can see on the device, and all work on one
 /// stream.
 void lowerHostMemory(mlir::ModuleOp module);
 
-/// Leaves the host's copies of whole buffers to the device.
-void lowerHostCopies(mlir::ModuleOp module);
+/// Whether `copy` is the host's, and of whole buffers, so that the device's own
+/// copy can do it.
+bool isDeviceCopy(mlir::memref::CopyOp copy);
+void lowerDeviceCopies(mlir::ModuleOp module);
 
 /// Turns an atomic that no hardware has into a loop.
 void expandAtomic(mlir::memref::AtomicRMWOp atomic);
 
 /// Lowers linalg, copies and vector transfers to loops and simple accesses.
-mlir::LogicalResult lowerToLoops(mlir::ModuleOp module);
+mlir::LogicalResult lowerToLoops(mlir::ModuleOp module, bool keepsDeviceCopies);
 
 /// Moves each launch's body to a `gpu.func`, with warp ops as shuffles.
 mlir::LogicalResult outlineKernels(mlir::ModuleOp module,
                                    const CompileOptions &options);
+
+/// Tells each kernel which of its buffers are distinct, and aligned, in all its
+/// launches.
+void describeParameters(mlir::ModuleOp module, const Target &target);
+
+/// Places the intermediates of `entry` in one workspace, which becomes its last
+/// argument, and frees after their last use those that have no place there.
+/// Returns the workspace's bytes.
+int64_t planWorkspace(mlir::func::FuncOp entry);
 
 /// Gives kernels plain parameters, and turns launches into runtime calls.
 mlir::LogicalResult lowerLaunches(mlir::ModuleOp module,
@@ -49,7 +66,7 @@ mlir::LogicalResult lowerLaunches(mlir::ModuleOp module,
                                   std::vector<KernelInfo> &kernels);
 
 /// Adds the function `kBodySymbol`, which calls `entry` as `signature` says.
-void addBody(mlir::func::FuncOp entry, const Signature &signature);
+void addBody(mlir::func::FuncOp entry, const CompiledProgram &program);
 
 /// Replaces `print` by a call of the C library.
 void lowerPrint(mlir::gpu::PrintfOp print);
@@ -70,11 +87,14 @@ void lowerShuffles(mlir::gpu::GPUModuleOp module);
 mlir::LogicalResult lowerForCpu(mlir::gpu::GPUModuleOp module,
                                 std::vector<mlir::Location> &syncSites);
 
-/// Lowers all `gpu.module`s, and erases them. For the CPU device too, the
-/// result is LLVM IR for NVPTX.
-std::unique_ptr<llvm::Module> translateKernels(mlir::ModuleOp module,
-                                               const CompileOptions &options,
-                                               CompiledProgram &program);
+/// Takes each `gpu.module` to the LLVM dialect: for NVPTX, even if it is for
+/// the CPU device, or else for AMD.
+mlir::LogicalResult lowerKernels(mlir::ModuleOp module, Compilation &state);
+
+/// Translates a module that `lowerKernels` left.
+std::unique_ptr<llvm::Module> translateKernels(mlir::gpu::GPUModuleOp module,
+                                               Compilation &state,
+                                               llvm::LLVMContext &context);
 
 /// The workgroup variables that `kernel` uses, each with its offset. The
 /// dynamic one, a declaration, goes after all others.
@@ -97,10 +117,9 @@ mlir::LogicalResult linkForAmd(llvm::Module &kernels, const Target &target,
 /// if there is none.
 bool linkLibrary(llvm::Module &kernels, llvm::StringRef path);
 
-/// Sets the program's `device` and `assembly`.
-mlir::LogicalResult finishForGpu(std::unique_ptr<llvm::Module> kernels,
-                                 const Target &target, mlir::Location loc,
-                                 CompiledProgram &program);
+/// Compiles each `gpu.module` by itself, on all cores, and sets the program's
+/// `device` and `assembly`.
+mlir::LogicalResult compileForGpu(mlir::ModuleOp module, Compilation &state);
 
 /// Makes each kernel a `runtime::CpuEntry` of the same name.
 mlir::LogicalResult finishForCpu(llvm::Module &kernels, mlir::Location loc,
@@ -109,10 +128,22 @@ mlir::LogicalResult finishForCpu(llvm::Module &kernels, mlir::Location loc,
 /// Replaces `kernel` by a `runtime::CpuEntry` that suspends after each wait.
 void makeResumable(llvm::Function &kernel);
 
-/// Lowers the host code, and routes its accesses through the runtime.
+/// Takes the host code to the LLVM dialect.
+mlir::LogicalResult lowerHost(mlir::ModuleOp module);
+
+/// Translates that, and routes its accesses through the runtime.
 std::unique_ptr<llvm::Module> translateHost(mlir::ModuleOp module,
                                             const CompileOptions &options,
                                             llvm::LLVMContext &context);
+
+/// Notes on the program's globals what `translateGlobals` needs, and takes
+/// their data out of the way of MLIR's lowering, which would handle each
+/// element.
+void prepareGlobals(mlir::ModuleOp module);
+
+/// Gives the globals of `host` their data, and replaces their uses by their
+/// copies on the device.
+void translateGlobals(mlir::ModuleOp module, llvm::Module &host);
 
 /// Adds `kProgramSymbol` to the program's host module, and hides all else.
 void finishHost(CompiledProgram &program, const CompileOptions &options);

@@ -1,14 +1,10 @@
 #include "heddle/Execution/Inputs.h"
 
+#include "Weights.h"
 #include "heddle/Analysis/Access.h"
 #include "heddle/Codegen/Signature.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "heddle/IR/Heddle.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
@@ -69,29 +65,46 @@ static std::optional<Array> parseScalar(StringRef text, Type element) {
   return array;
 }
 
+static auto mapFile(StringRef path) {
+  return llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                     /*RequiresNullTerminator=*/false);
+}
+
+static bool hasShape(const Input &input, Type type) {
+  auto shaped = dyn_cast<ShapedType>(type);
+  return succeeded(verifyCompatibleShape(
+             shaped ? shaped.getShape() : ArrayRef<int64_t>(), input.shape)) &&
+         getBufferBytes(MemRefType::get(input.shape, input.element));
+}
+
+/// Takes `file`, which is called `name`, or says what it is instead.
+static llvm::Error useFile(llvm::Expected<NpyFile> file, const Twine &name,
+                           Type type, Input &input) {
+  if (!file)
+    return createStringError(name + ": " + toString(file.takeError()));
+  input.file = *file;
+  input.shape = file->shape;
+  if (file->holds(input.element) && hasShape(input, type))
+    return llvm::Error::success();
+  return createStringError(name + ", which holds " + file->getTypeName() +
+                           " of shape " + formatIndices(file->shape));
+}
+
 /// Fills in `input` from `text`, or says what `text` is instead.
 static llvm::Error parseInput(StringRef text, Type type, Input &input) {
   auto shaped = dyn_cast<ShapedType>(type);
-  ArrayRef<int64_t> wanted = shaped ? shaped.getShape() : ArrayRef<int64_t>();
   std::string got = "'" + text.str() + "'";
   bool hasType = false;
   if (text.ends_with_insensitive(".npy")) {
-    auto contents =
-        llvm::MemoryBuffer::getFile(text, /*IsText=*/false,
-                                    /*RequiresNullTerminator=*/false);
+    auto contents = mapFile(text);
     if (!contents)
       return createStringError(got + ": " + contents.getError().message());
     input.contents = std::move(*contents);
-    llvm::Expected<NpyFile> file = NpyFile::parse(input.contents->getBuffer());
-    if (!file)
-      return createStringError(got + ": " + toString(file.takeError()));
-    input.file = *file;
-    input.shape = file->shape;
-    hasType = file->holds(input.element);
-    got += ", which holds " + file->getTypeName() + " of shape " +
-           formatIndices(file->shape);
-  } else if (wanted.empty() &&
-             (input.scalar = parseScalar(text, input.element))) {
+    return useFile(NpyFile::parse(input.contents->getBuffer()), got, type,
+                   input);
+  }
+  if ((!shaped || shaped.getRank() == 0) &&
+      (input.scalar = parseScalar(text, input.element))) {
     hasType = true;
   } else if (shaped) {
     uint64_t size = 0;
@@ -102,8 +115,7 @@ static llvm::Error parseInput(StringRef text, Type type, Input &input) {
     if (!hasType && !llvm::Regex("^([su]?i|b?f)[0-9]+$|^index$").match(text))
       got += "; give a file named *.npy, or a shape and type such as 4x8xf32";
   }
-  if (hasType && succeeded(verifyCompatibleShape(wanted, input.shape)) &&
-      getBufferBytes(MemRefType::get(input.shape, input.element)))
+  if (hasType && hasShape(input, type))
     return llvm::Error::success();
   return createStringError(got);
 }
@@ -113,8 +125,31 @@ static bool needsInput(Type type) {
   return !shaped || !shaped.hasStaticShape();
 }
 
+static llvm::Expected<Weights> openWeights(func::FuncOp entry, StringRef path) {
+  auto refuse = [&](const Twine &reason) {
+    return createStringError("cannot take weights from '" + path +
+                             "': " + reason);
+  };
+  if (llvm::none_of(llvm::seq(entry.getNumArguments()), [&](unsigned index) {
+        return entry.getArgAttr(index, kNameAttrName);
+      }))
+    return refuse("no argument has a name; give each weight {" + kNameAttrName +
+                  " = \"its name\"}");
+  auto contents = mapFile(path);
+  if (!contents)
+    return refuse(contents.getError().message());
+  llvm::Expected<Weights> weights = Weights::parse(std::move(*contents));
+  return weights ? std::move(weights) : refuse(toString(weights.takeError()));
+}
+
 llvm::Expected<std::vector<Input>>
 heddle::resolveInputs(func::FuncOp entry, ArrayRef<std::string> texts) {
+  return resolveInputs(entry, texts, {});
+}
+
+llvm::Expected<std::vector<Input>>
+heddle::resolveInputs(func::FuncOp entry, ArrayRef<std::string> texts,
+                      const InputFiles &files) {
   ArrayRef<Type> types = entry.getArgumentTypes();
   for (auto [index, type] : llvm::enumerate(types))
     if (!isPassableElement(isa<MemRefType, RankedTensorType>(type)
@@ -123,83 +158,57 @@ heddle::resolveInputs(func::FuncOp entry, ArrayRef<std::string> texts) {
       return createStringError(llvm::formatv(
           "argument {0} has type {1}, which cannot be given as an input", index,
           type));
-  bool givesAll = texts.size() == types.size();
-  if (!givesAll &&
-      static_cast<size_t>(llvm::count_if(types, needsInput)) != texts.size()) {
-    std::string message = llvm::formatv(
-        "@{0} takes {1} input{2}, and got {3}; give one --input for each of:",
-        entry.getName(), types.size(), types.size() == 1 ? "" : "s",
-        texts.size());
-    for (auto [index, type] : llvm::enumerate(types))
-      message += llvm::formatv("\n  argument {0}: {1}", index, type);
-    return createStringError(message);
+  std::optional<Weights> weights;
+  if (!files.weights.empty())
+    if (llvm::Error error = openWeights(entry, files.weights).moveInto(weights))
+      return error;
+  auto getName = [&](size_t index) {
+    return weights ? entry.getArgAttrOfType<StringAttr>(index, kNameAttrName)
+                   : nullptr;
+  };
+  std::vector<std::string> paths;
+  size_t open = 0, needed = 0;
+  std::string list;
+  for (auto [index, type] : llvm::enumerate(types)) {
+    if (getName(index))
+      continue;
+    ++open;
+    needed += needsInput(type);
+    list += llvm::formatv("\n  argument {0}: {1}", index, type);
+    paths.push_back(llvm::formatv("{0}/arg{1}.npy", files.folder, index));
   }
+  if (!files.folder.empty() && !texts.empty())
+    return createStringError("give --input or --input-dir, not both");
+  if (!files.folder.empty())
+    texts = paths;
+  bool givesAll = texts.size() == open;
+  if (!givesAll && texts.size() != needed)
+    return createStringError(llvm::formatv(
+        "@{0} takes {1} input{2}{3}, and got {4}; give one --input for each "
+        "of:{5}",
+        entry.getName(), open, open == 1 ? "" : "s",
+        weights ? " besides its weights" : "", texts.size(), list));
 
   std::vector<Input> inputs;
   for (auto [index, type] : llvm::enumerate(types)) {
     Input &input = inputs.emplace_back();
     input.element = getElementTypeOrSelf(type);
-    if (!givesAll && !needsInput(type)) {
+    StringAttr name = getName(index);
+    if (!name && !givesAll && !needsInput(type)) {
       llvm::append_range(input.shape, cast<ShapedType>(type).getShape());
       continue;
     }
-    if (llvm::Error error = parseInput(texts.consume_front(), type, input))
+    if (name)
+      input.contents = weights->contents;
+    if (llvm::Error error =
+            name ? useFile(weights->find(name),
+                           "tensor '" + name.getValue() + "' of '" +
+                               files.weights + "'",
+                           type, input)
+                 : parseInput(texts.consume_front(), type, input))
       return createStringError(
           llvm::formatv("argument {0} needs {1}, and got {2}", index, type,
                         toString(std::move(error))));
   }
   return inputs;
-}
-
-void heddle::specialize(func::FuncOp entry, ArrayRef<Input> inputs,
-                        int64_t alignment) {
-  // Other callers may pass other buffers.
-  if (!entry.symbolKnownUseEmpty(entry->getParentOp()))
-    return;
-  MLIRContext *context = entry.getContext();
-  context->loadDialect<memref::MemRefDialect, tensor::TensorDialect,
-                       arith::ArithDialect, gpu::GPUDialect>();
-  auto builder = OpBuilder::atBlockBegin(&entry.front());
-  bool changed = false;
-  for (auto [argument, input] : llvm::zip(entry.getArguments(), inputs)) {
-    auto general = dyn_cast<ShapedType>(argument.getType());
-    if (!general)
-      continue;
-    unsigned index = argument.getArgNumber();
-    entry.setArgAttr(index, "llvm.noalias", builder.getUnitAttr());
-    auto buffer = dyn_cast<MemRefType>(general);
-    if (!buffer || buffer.getLayout().isIdentity())
-      entry.setArgAttr(index, "llvm.align",
-                       builder.getI64IntegerAttr(alignment));
-    if (general.hasStaticShape())
-      continue;
-    argument.setType(general.clone(input.shape));
-    Operation *cast = buffer
-                          ? memref::CastOp::create(builder, argument.getLoc(),
-                                                   general, argument)
-                                .getOperation()
-                          : tensor::CastOp::create(builder, argument.getLoc(),
-                                                   general, argument);
-    argument.replaceAllUsesExcept(cast->getResult(0), cast);
-    changed = true;
-  }
-  entry.setFunctionType(builder.getFunctionType(
-      entry.front().getArgumentTypes(), entry.getResultTypes()));
-  if (!changed)
-    return;
-  // Folding alone leaves in place all that a schedule may look for, except
-  // loops with no effects; so each has one meanwhile.
-  SmallVector<Operation *> pins;
-  entry.walk([&](scf::ForallOp loop) {
-    builder.setInsertionPointToStart(loop.getBody());
-    pins.push_back(gpu::BarrierOp::create(builder, loop.getLoc()));
-  });
-  (void)applyPatternsGreedily(
-      entry, FrozenRewritePatternSet(),
-      GreedyRewriteConfig().setRegionSimplificationLevel(
-          GreedySimplifyRegionLevel::Disabled));
-  for (Operation *pin : pins)
-    pin->erase();
-  // Not every linalg op folds its casts, and verifying it needs their sizes.
-  entry.walk([](linalg::LinalgOp op) { (void)memref::foldMemRefCast(op); });
 }

@@ -71,8 +71,8 @@ llvm::Expected<NpyFile> NpyFile::parse(StringRef contents) {
 }
 
 std::string NpyFile::getTypeName() const {
-  if (kind == 'b')
-    return "bool";
+  if (kind == 'b' || isBfloat)
+    return isBfloat ? "bfloat16" : "bool";
   return llvm::formatv("{0}{1}",
                        kind == 'f'   ? "float"
                        : kind == 'i' ? "int"
@@ -92,6 +92,8 @@ static Type getStoredType(Type element) {
 }
 
 bool NpyFile::holds(Type element) const {
+  if (isBfloat)
+    return element.isBF16();
   bool takesUnsigned = getKind(element) == 'i' && !element.isSignedInteger();
   return (kind == getKind(element) || (kind == 'u' && takesUnsigned)) &&
          itemBytes == getElementBytes(getStoredType(element));
@@ -105,7 +107,8 @@ static llvm::Expected<Array> convert(const Array &from, Type element) {
 }
 
 llvm::Expected<Array> NpyFile::read(Type element) const {
-  llvm::Expected<Array> array = Array::create(getStoredType(element), shape);
+  llvm::Expected<Array> array =
+      Array::create(isBfloat ? element : getStoredType(element), shape);
   if (!array)
     return array;
   SmallVector<int64_t> strides(shape.size());
@@ -120,7 +123,8 @@ llvm::Expected<Array> NpyFile::read(Type element) const {
     if (isBigEndian)
       std::reverse(item, item + itemBytes);
   });
-  return element.isBF16() ? convert(*array, element) : std::move(array);
+  return array->element != element ? convert(*array, element)
+                                   : std::move(array);
 }
 
 void heddle::writeNpy(const Array &array, raw_ostream &out) {

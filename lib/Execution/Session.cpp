@@ -32,14 +32,39 @@ std::pair<int64_t, int64_t> DeviceArray::getSpan() const {
   return span;
 }
 
-bool Session::launch(runtime::Program &program, const runtime::Launch &launch,
-                     void *stream) {
+std::optional<ArrayView> ArrayView::find(const Input &input) {
+  const NpyFile &file = input.file;
+  // An empty array's shape may be one that `Array` refuses.
+  if (!input.contents || llvm::is_contained(file.shape, 0) ||
+      file.isBigEndian || file.isFortranOrder ||
+      file.itemBytes != getElementBytes(input.element))
+    return std::nullopt;
+  return ArrayView(input.shape,
+                   ArrayRef(file.data.data(),
+                            llvm::product_of(file.shape) * file.itemBytes));
+}
+
+void Session::count(const runtime::Launch &launch) {
   auto [entry, isNew] = numbers.try_emplace(
       {launch.kernel, launch.grid, launch.block}, launches.size());
   if (isNew)
     launches.emplace_back(launch, 0);
   ++launches[entry->second].second;
+}
+
+bool Session::launch(runtime::Program &program, const runtime::Launch &launch,
+                     void *stream) {
+  count(launch);
   return beginWork(stream) && device.launch(program, launch, stream);
+}
+
+bool Session::launchAll(runtime::Program &program, runtime::Batch &batch,
+                        std::unique_ptr<runtime::Replay> &replay,
+                        void *stream) {
+  std::vector<void *> pointers;
+  for (size_t start : batch.starts)
+    count(runtime::Batch::read(&batch.words[start], pointers));
+  return beginWork(stream) && device.launchAll(program, batch, replay, stream);
 }
 
 bool Session::keep(size_t bytes, void **pointer) {
@@ -58,6 +83,8 @@ bool Session::freeResults() {
 
 bool Session::close() {
   bool ok = freeResults();
+  if (runtime::Program *program = std::exchange(invoked, nullptr))
+    ok &= runtime::unload(*program, *this);
   for (void *pointer : std::exchange(kept, {}))
     ok &= free(pointer);
   return ok;
@@ -79,7 +106,7 @@ static void layOut(const Parameter &parameter, ArrayRef<int64_t> shape,
   }
 }
 
-bool Session::upload(const Parameter &parameter, const Array &array) {
+bool Session::upload(const Parameter &parameter, const ArrayView &array) {
   layOut(parameter, array.shape, slots);
   DeviceArray target(parameter, slots);
   auto [low, end] = target.getSpan();
@@ -96,11 +123,11 @@ bool Session::upload(const Parameter &parameter, const Array &array) {
           std::memcpy(&spread[offset * target.width],
                       &array.bytes[number * target.width], target.width);
         });
-  return copy(pointer, (target.isDense() ? array.bytes : spread).data(), end,
-              Direction::ToDevice, nullptr);
+  return copy(pointer, target.isDense() ? array.bytes.data() : spread.data(),
+              end, Direction::ToDevice, nullptr);
 }
 
-bool Session::upload(ArrayRef<Array> inputs) {
+bool Session::upload(ArrayRef<ArrayView> inputs) {
   if (!open())
     return false;
   for (auto [parameter, input] : llvm::zip_equal(signature.arguments, inputs)) {
@@ -114,6 +141,7 @@ bool Session::upload(ArrayRef<Array> inputs) {
 }
 
 bool Session::invoke(runtime::Program &program) {
+  invoked = &program;
   if (!runtime::invoke(program, *this, slots.data(), nullptr))
     return false;
   for (const Parameter &result : signature.results)
@@ -151,18 +179,30 @@ llvm::Expected<Array> Session::download(const Parameter &parameter) {
 
 llvm::Expected<Outputs> Executable::run(runtime::Device &device,
                                         ArrayRef<Array> inputs) const {
+  return runOnViews(*this, device, SmallVector<ArrayView>(inputs),
+                    [](size_t) { return true; });
+}
+
+llvm::Expected<Outputs>
+heddle::runOnViews(const Executable &executable, runtime::Device &device,
+                   ArrayRef<ArrayView> inputs,
+                   function_ref<bool(size_t)> isWanted) {
+  const Signature &signature = executable.getSignature();
   Session session(device, signature);
-  if (!session.upload(inputs) || !session.invoke(*program) ||
+  if (!session.upload(inputs) || !session.invoke(executable.getProgram()) ||
       !session.synchronize(nullptr))
     return getLastError();
   Outputs outputs;
-  for (auto [parameters, arrays] :
-       {std::pair(&signature.arguments, &outputs.arguments),
-        std::pair(&signature.results, &outputs.results)})
-    for (const Parameter &parameter : *parameters)
+  outputs.arguments.resize(inputs.size());
+  for (auto [index, parameter] : llvm::enumerate(signature.arguments))
+    if (isWanted(index))
       if (llvm::Error error =
-              session.download(parameter).moveInto(arrays->emplace_back()))
+              session.download(parameter).moveInto(outputs.arguments[index]))
         return error;
+  for (const Parameter &parameter : signature.results)
+    if (llvm::Error error = session.download(parameter).moveInto(
+            outputs.results.emplace_back()))
+      return error;
   if (!session.close())
     return getLastError();
   outputs.launches = std::move(session.launches);

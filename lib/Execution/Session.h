@@ -1,7 +1,7 @@
 #ifndef HEDDLE_LIB_EXECUTION_SESSION_H
 #define HEDDLE_LIB_EXECUTION_SESSION_H
 
-#include "heddle/Execution/Executable.h"
+#include "Running.h"
 
 #include <map>
 
@@ -30,7 +30,7 @@ public:
       : slots(signature.numSlots), device(device), signature(signature) {}
   ~Session() override { close(); }
 
-  bool upload(llvm::ArrayRef<Array> inputs);
+  bool upload(llvm::ArrayRef<ArrayView> inputs);
   bool invoke(runtime::Program &program);
   llvm::Expected<Array> download(const Parameter &parameter);
   /// Allocates memory that lasts until `close`.
@@ -57,6 +57,15 @@ public:
   bool synchronize(void *stream) override { return device.synchronize(stream); }
   bool launch(runtime::Program &program, const runtime::Launch &launch,
               void *stream) override;
+  bool identify(void *stream, runtime::Queue *queue) override {
+    return device.identify(stream, queue);
+  }
+  bool launchAll(runtime::Program &program, runtime::Batch &batch,
+                 std::unique_ptr<runtime::Replay> &replay,
+                 void *stream) override;
+  bool unloadKernels(runtime::Program &program) override {
+    return device.unloadKernels(program);
+  }
 
   llvm::SmallVector<int64_t> slots;
   std::vector<std::pair<runtime::Launch, int64_t>> launches;
@@ -67,10 +76,12 @@ private:
   bool beginWork(void *stream) {
     return !std::exchange(startsTimer, false) || device.startTimer(stream);
   }
-  bool upload(const Parameter &parameter, const Array &array);
+  void count(const runtime::Launch &launch);
+  bool upload(const Parameter &parameter, const ArrayView &array);
 
   runtime::Device &device;
   const Signature &signature;
+  runtime::Program *invoked = nullptr;
   std::vector<void *> kept, results;
   std::map<std::tuple<int64_t, Dim3, Dim3>, size_t> numbers;
 };

@@ -13,8 +13,8 @@ static double getMedian(MutableArrayRef<double> times) {
   return times[times.size() / 2];
 }
 
-static int64_t countBytes(const Signature &signature, ArrayRef<Array> inputs,
-                          const Session &session) {
+static int64_t countBytes(const Signature &signature,
+                          ArrayRef<ArrayView> inputs, const Session &session) {
   int64_t bytes = 0;
   for (auto [parameter, input] : llvm::zip(signature.arguments, inputs))
     if (parameter.buffer)
@@ -29,6 +29,14 @@ static int64_t countBytes(const Signature &signature, ArrayRef<Array> inputs,
 llvm::Expected<Timing> heddle::measure(const Executable &executable,
                                        runtime::Device &device,
                                        ArrayRef<Array> inputs, unsigned runs) {
+  return measureOnViews(executable, device, SmallVector<ArrayView>(inputs),
+                        runs);
+}
+
+llvm::Expected<Timing> heddle::measureOnViews(const Executable &executable,
+                                              runtime::Device &device,
+                                              ArrayRef<ArrayView> inputs,
+                                              unsigned runs) {
   const Signature &signature = executable.getSignature();
   Session session(device, signature);
   void *from = nullptr, *to = nullptr;

@@ -19,7 +19,7 @@ using namespace heddle;
 #include "heddle/IR/Ops.cpp.inc"
 
 void HeddleDialect::initialize() {
-  addAttributes<GlobalMappingAttr>();
+  addAttributes<ConfigAttr, GlobalMappingAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "heddle/IR/Ops.cpp.inc"

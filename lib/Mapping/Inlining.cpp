@@ -49,8 +49,21 @@ void heddle::inlineCalls(
     call.erase();
     inlined.insert(callee);
   }
+  // One walk finds the uses of all of them.
+  DenseMap<Operation *, DenseSet<StringAttr>> used;
+  for (func::FuncOp function : inlined) {
+    Operation *table = function->getParentOp();
+    auto [names, isNew] = used.try_emplace(table);
+    if (!isNew)
+      continue;
+    auto uses = SymbolTable::getSymbolUses(&table->getRegion(0));
+    if (!uses)
+      return;
+    for (const SymbolTable::SymbolUse &use : *uses)
+      names->second.insert(use.getSymbolRef().getRootReference());
+  }
   for (func::FuncOp function : inlined)
     if (function.isPrivate() &&
-        function.symbolKnownUseEmpty(function->getParentOp()))
+        !used[function->getParentOp()].contains(function.getSymNameAttr()))
       function.erase();
 }

@@ -7,9 +7,19 @@ using namespace heddle;
 
 static constexpr int64_t kKiB = 1024;
 
+static Target makeNvidia(llvm::StringRef name, llvm::StringRef ptx,
+                         int64_t blockKiB, int64_t coreKiB, int64_t threads,
+                         int64_t blocks, int64_t cores) {
+  Target target{name,           Vendor::Nvidia, ptx,   blockKiB * kKiB,
+                coreKiB * kKiB, threads,        blocks};
+  target.cores = cores;
+  return target;
+}
+
 static Target makeGfx942() {
   Target target{"gfx942", Vendor::Amd, "", 64 * kKiB, 64 * kKiB, 2048, 32};
   target.warpSize = 64;
+  target.cores = 304;
   target.maxBlock = {1024, 1024, 1024};
   // A dispatch counts threads, not blocks, in 32 bits.
   target.maxGrid = {4194303, 65535, 65535};
@@ -19,15 +29,14 @@ static Target makeGfx942() {
 }
 
 llvm::ArrayRef<Target> heddle::getTargets() {
-  constexpr Vendor nvidia = Vendor::Nvidia;
   static const Target targets[] = {
-      {"sm_75", nvidia, "+ptx80", 64 * kKiB, 64 * kKiB, 1024, 16},
-      {"sm_80", nvidia, "+ptx80", 163 * kKiB, 164 * kKiB, 2048, 32},
-      {"sm_86", nvidia, "+ptx80", 99 * kKiB, 100 * kKiB, 1536, 16},
-      {"sm_89", nvidia, "+ptx80", 99 * kKiB, 100 * kKiB, 1536, 24},
-      {"sm_90", nvidia, "+ptx80", 227 * kKiB, 228 * kKiB, 2048, 32},
-      {"sm_100", nvidia, "+ptx87", 227 * kKiB, 228 * kKiB, 2048, 32},
-      {"sm_120", nvidia, "+ptx87", 99 * kKiB, 100 * kKiB, 1536, 24},
+      makeNvidia("sm_75", "+ptx80", 64, 64, 1024, 16, 40),
+      makeNvidia("sm_80", "+ptx80", 163, 164, 2048, 32, 108),
+      makeNvidia("sm_86", "+ptx80", 99, 100, 1536, 16, 84),
+      makeNvidia("sm_89", "+ptx80", 99, 100, 1536, 24, 128),
+      makeNvidia("sm_90", "+ptx80", 227, 228, 2048, 32, 132),
+      makeNvidia("sm_100", "+ptx87", 227, 228, 2048, 32, 148),
+      makeNvidia("sm_120", "+ptx87", 99, 100, 1536, 24, 170),
       makeGfx942()};
   return targets;
 }

@@ -1,4 +1,5 @@
 #include "Preparation.h"
+#include "heddle/IR/Heddle.h"
 #include "heddle/Transform/Program.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -31,8 +32,11 @@ void heddle::decomposeAggregates(ModuleOp program) {
       return;
     rewriter.setInsertionPoint(op);
     if (std::optional<SmallVector<Value>> parts =
-            op.decomposeOperation(rewriter))
+            op.decomposeOperation(rewriter)) {
+      if (Attribute config = op->getAttr(kConfigAttrName))
+        parts->front().getDefiningOp()->setAttr(kConfigAttrName, config);
       rewriter.replaceOp(op, *parts);
+    }
   });
   // What cannot be lowered is refused by bufferization.
   program.walk([&](Operation *op) {

@@ -1,6 +1,8 @@
 #include "heddle/Transform/Kernels.h"
 
+#include "Planning.h"
 #include "heddle/IR/Heddle.h"
+#include "mlir/IR/Threading.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -108,5 +110,32 @@ FailureOr<KernelPlans> heddle::planKernels(ArrayRef<Operation *> roots,
       return failure();
     plans.push_back(std::move(*plan));
   }
+  return plans;
+}
+
+FailureOr<KernelPlans> heddle::planInParallel(Operation *root,
+                                              const MappingOptions &options) {
+  llvm::SetVector<Operation *> kernels;
+  if (failed(findKernels(root, options, /*generateLaunch=*/true, kernels)))
+    return failure();
+  // Asking for the order of two ops may renumber their block.
+  root->walk([](Block *block) { block->recomputeOpOrder(); });
+  // Each share has a planner, which remembers what it has proved.
+  size_t shares =
+      std::min<size_t>(kernels.size(), root->getContext()->getNumThreads());
+  std::vector<FailureOr<KernelPlans>> planned(shares);
+  if (failed(failableParallelForEachN(
+          root->getContext(), 0, shares, [&](size_t share) {
+            size_t first = kernels.size() * share / shares;
+            size_t end = kernels.size() * (share + 1) / shares;
+            planned[share] =
+                planKernels(kernels.getArrayRef().slice(first, end - first),
+                            options, /*generateLaunch=*/true);
+            return success(succeeded(planned[share]));
+          })))
+    return failure();
+  KernelPlans plans;
+  for (FailureOr<KernelPlans> &share : planned)
+    llvm::move(*share, std::back_inserter(plans));
   return plans;
 }

@@ -1,13 +1,8 @@
 #include "heddle/Transform/Passes.h"
 
-#include "heddle/Schedule/Schedule.h"
-#include "heddle/Transform/Kernels.h"
-#include "heddle/Transform/Program.h"
+#include "Planning.h"
 #include "heddle/Transform/TransformOps.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/TransformOps/GPUTransformOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -16,7 +11,6 @@ using namespace mlir::transform;
 
 namespace heddle {
 #define GEN_PASS_DEF_HEDDLEMAP
-#define GEN_PASS_DEF_HEDDLESCHEDULE
 #define GEN_PASS_DEF_HEDDLEADOPTSCHEDULE
 #include "heddle/Transform/Passes.h.inc"
 } // namespace heddle
@@ -57,24 +51,6 @@ struct AdoptSchedulePass
   void runOnOperation() override { adoptSchedule(getOperation(), target); }
 };
 
-struct SchedulePass : heddle::impl::HeddleScheduleBase<SchedulePass> {
-  using Base::Base;
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    getScheduleDialects(registry);
-    registry.insert<bufferization::BufferizationDialect, math::MathDialect,
-                    tensor::TensorDialect>();
-  }
-
-  void runOnOperation() override {
-    const Target *found = findTarget(target);
-    if (!found)
-      emitError(getOperation().getLoc(), describeUnknownTarget(target));
-    if (!found || failed(scheduleProgram(getOperation(), *found)))
-      signalPassFailure();
-  }
-};
-
 struct MapPass : heddle::impl::HeddleMapBase<MapPass> {
   using Base::Base;
 
@@ -112,8 +88,7 @@ struct MapPass : heddle::impl::HeddleMapBase<MapPass> {
       emitError(getOperation()->getLoc(), describeUnknownTarget(target));
       return signalPassFailure();
     }
-    FailureOr<KernelPlans> plans =
-        planKernels(getOperation(), options, /*generateLaunch=*/true);
+    FailureOr<KernelPlans> plans = planInParallel(getOperation(), options);
     if (failed(plans))
       return signalPassFailure();
     IRRewriter rewriter(&getContext());

@@ -1,6 +1,7 @@
 #ifndef HEDDLE_LIB_TRANSFORM_PREPARATION_H
 #define HEDDLE_LIB_TRANSFORM_PREPARATION_H
 
+#include "heddle/Target/Target.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace heddle {
@@ -12,6 +13,17 @@ void markTensorArguments(mlir::ModuleOp program);
 
 /// Rewrites ops such as `linalg.softmax` as the linalg ops that they stand for.
 void decomposeAggregates(mlir::ModuleOp program);
+
+/// Inlines the calls in kernels that mapping would otherwise refuse.
+void inlineIntoKernels(mlir::ModuleOp program);
+
+/// The stage `prepare`.
+mlir::LogicalResult prepare(mlir::ModuleOp program);
+
+/// Applies a user's schedule, bufferizes, and maps what is left in launches.
+mlir::LogicalResult applySchedule(mlir::ModuleOp program,
+                                  mlir::ModuleOp schedule,
+                                  const Target &target);
 
 /// Lets value bounds see through `arith.minsi`, remainders and masks.
 void registerBounds(mlir::DialectRegistry &registry);

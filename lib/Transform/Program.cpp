@@ -2,20 +2,14 @@
 
 #include "Preparation.h"
 #include "heddle/IR/Heddle.h"
-#include "heddle/Mapping/Inlining.h"
-#include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Kernels.h"
 #include "heddle/Transform/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Linalg/Passes.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Transform/IR/TransformOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
-
-#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -58,39 +52,8 @@ bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program) {
          (!makesLoops || (readsIds && !hasWork));
 }
 
-/// Whether mapping must see the body of `function`, or of one that it calls.
-static bool mustBeInlined(func::FuncOp function, DenseSet<Operation *> &seen) {
-  return function && seen.insert(function).second &&
-         function
-             .walk([&](Operation *op) {
-               auto call = dyn_cast<func::CallOp>(op);
-               bool found =
-                   isMappedLoop(op) || isa<memref::AllocOp, LinearIdOp>(op) ||
-                   isa_and_present<gpu::GPUDialect>(op->getDialect()) ||
-                   (call &&
-                    mustBeInlined(
-                        SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
-                            call, call.getCalleeAttr()),
-                        seen));
-               return found ? WalkResult::interrupt() : WalkResult::advance();
-             })
-             .wasInterrupted();
-}
-
-/// Inlines the calls in kernels that mapping would otherwise refuse.
-static void inlineIntoKernels(ModuleOp program) {
-  inlineCalls(program, [](func::CallOp call, func::FuncOp callee) {
-    auto launch = call->getParentOfType<gpu::LaunchOp>();
-    DenseSet<Operation *> seen;
-    return (call->getParentOfType<scf::ForallOp>() ||
-            call->getParentOfType<scf::ParallelOp>() ||
-            (launch && needsMapping(launch))) &&
-           mustBeInlined(callee, seen);
-  });
-}
-
-static LogicalResult applySchedule(ModuleOp program, ModuleOp schedule,
-                                   const Target &target) {
+static LogicalResult interpret(ModuleOp program, ModuleOp schedule,
+                               const Target &target) {
   adoptSchedule(schedule, target.name);
   auto entry = dyn_cast_if_present<transform::TransformOpInterface>(
       schedule.lookupSymbol(TransformDialect::kTransformEntryPointSymbolName));
@@ -144,62 +107,35 @@ static LogicalResult finishLaunches(ModuleOp program, MappingOptions options) {
   return success();
 }
 
-static void loadDialects(MLIRContext *context,
-                         void (*list)(DialectRegistry &)) {
-  DialectRegistry registry;
-  list(registry);
-  for (StringRef name : registry.getDialectNames())
-    context->getOrLoadDialect(name);
+LogicalResult heddle::applySchedule(ModuleOp program, ModuleOp schedule,
+                                    const Target &target) {
+  MappingOptions options;
+  options.target = &target;
+  inlineIntoKernels(program);
+  return success(succeeded(interpret(program, schedule, target)) &&
+                 succeeded(bufferize(program)) &&
+                 succeeded(finishLaunches(program, options)));
 }
 
 LogicalResult heddle::scheduleProgram(ModuleOp program, const Target &target) {
-  inlineIntoKernels(program);
-  if (!needsSchedule(program))
-    return bufferize(program);
-  loadDialects(program.getContext(), getScheduleDialects);
-  if (hasTensors(program)) {
-    decomposeAggregates(program);
-    // This makes static all sizes that can be, which fusion would hide.
-    PassManager passes(program.getContext());
-    passes.addPass(createConvertElementwiseToLinalgPass());
-    passes.addPass(createCanonicalizerPass());
-    if (failed(passes.run(program)))
-      return failure();
-    fuseTensorOps(program);
-  }
-  if (failed(bufferize(program)))
-    return failure();
-  scheduleBuffers(program, target);
-  return success();
-}
-
-/// Stock MLIR can lower linalg in a kernel, but not `memref.copy`.
-static void replaceCopies(ModuleOp program) {
-  IRRewriter rewriter(program.getContext());
-  program.walk([&](memref::CopyOp copy) {
-    if (!copy->getParentOfType<gpu::LaunchOp>() ||
-        !llvm::all_of(copy->getOperandTypes(), llvm::IsaPred<MemRefType>))
-      return;
-    program.getContext()->loadDialect<linalg::LinalgDialect>();
-    rewriter.setInsertionPoint(copy);
-    rewriter.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
-                                                copy.getTarget());
-  });
+  PassManager passes(program.getContext());
+  passes.addPass(createHeddleSchedule({target.name.str()}));
+  return passes.run(program);
 }
 
 LogicalResult heddle::mapProgram(ModuleOp program, ModuleOp schedule,
                                  const Target &target) {
-  loadDialects(program.getContext(), getMappingDialects);
-  MappingOptions options;
-  options.target = &target;
-  if (schedule)
-    inlineIntoKernels(program);
-  if (schedule ? failed(applySchedule(program, schedule, target)) ||
-                     failed(bufferize(program)) ||
-                     failed(finishLaunches(program, options))
-               : failed(scheduleProgram(program, target)) ||
-                     failed(mapKernels(program, options)))
+  DialectRegistry registry;
+  getMappingDialects(registry);
+  for (StringRef name : registry.getDialectNames())
+    program.getContext()->getOrLoadDialect(name);
+  PassManager passes(program.getContext());
+  if (!schedule) {
+    passes.addPass(createHeddleSchedule({target.name.str()}));
+    passes.addPass(createHeddleMap({target.name.str()}));
+  } else if (failed(applySchedule(program, schedule, target))) {
     return failure();
-  replaceCopies(program);
-  return verify(program);
+  }
+  passes.addPass(createHeddleFinishMapping());
+  return failure(failed(passes.run(program)) || failed(verify(program)));
 }

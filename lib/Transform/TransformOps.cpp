@@ -1,8 +1,8 @@
 #include "heddle/Transform/TransformOps.h"
 
 #include "Preparation.h"
+#include "Schedule/Kernels.h"
 #include "heddle/IR/Heddle.h"
-#include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Kernels.h"
 #include "heddle/Transform/Program.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -166,12 +166,11 @@ DiagnosedSilenceableFailure HeddleScheduleOp::apply(TransformRewriter &,
     error.attachNote(getLoc()) << "when applying this transform";
     return error;
   }
-  for (Operation *root : roots) {
-    if (!isa<ModuleOp>(root))
-      scheduleBuffers(root, *target);
-    else if (failed(scheduleProgram(cast<ModuleOp>(root), *target)))
-      return emitDefiniteFailure() << "the module could not be bufferized";
-  }
+  for (Operation *root : roots)
+    if (failed(isa<ModuleOp>(root)
+                   ? scheduleProgram(cast<ModuleOp>(root), *target)
+                   : scheduleInPlace(root, *target)))
+      return emitDefiniteFailure() << "the program could not be scheduled";
   results.set(getOperation()->getOpResult(0), roots);
   return DiagnosedSilenceableFailure::success();
 }

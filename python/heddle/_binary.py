@@ -28,6 +28,8 @@ class Parameter:
     type: Type
     slot: int
     is_written: bool
+    # A tensor whose elements do not matter to the program.
+    is_overwritten: bool
 
     def read(self, slots: Sequence[int]) -> Any:
         """A Python number, or else a view and the allocation that is ours to free, or 0."""
@@ -61,6 +63,10 @@ class Binary:
     @functools.cached_property
     def program(self) -> _native.Program:
         return _native.Program(self.code)
+
+    def unload(self) -> None:
+        if "program" in vars(self):
+            self.program.unload()
 
     def invoke(self, values: Sequence[View | Array], stream: int) -> list[Any]:
         """Runs the program, and returns what `Parameter.read` does for each result."""
@@ -98,7 +104,7 @@ def build(job: Job, gpu: str | None, inputs: Sequence[str]) -> Binary:
         answer = job.run(space, "compile", "--bridge", "-o", str(output), *flags)
         code = output.read_bytes()
     arguments, results = (
-        [Parameter(Type(**entry["type"]), entry["slot"], entry["is_written"]) for entry in entries]
+        [Parameter(**entry | {"type": Type(**entry["type"])}) for entry in entries]
         for entries in (answer["arguments"], answer["results"])
     )
     return Binary(code, _native.CUDA if gpu else _native.CPU, arguments, results, answer["slots"])

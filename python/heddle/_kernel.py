@@ -52,10 +52,19 @@ class Kernel:
         """
         check_count(self.entry, self._types, arguments)
         if any(map(_cuda.is_on_gpu, arguments)):
-            results = self._call_on_gpu(arguments, _cuda.find_stream(arguments, stream))
+            results = self._call_on_gpu(arguments, stream)
         else:
-            results = self._call_from_host(arguments, _cuda.find_stream([], stream) or 0)
+            results = self._call_from_host(arguments, _cuda.find_stream([], stream)[0] or 0)
         return tuple(results) if len(results) > 1 else results[0] if results else None
+
+    def unload(self) -> None:
+        """Frees the GPU's copies of the kernels and constants, and the workspaces.
+
+        No call may be under way; a later one loads them again.
+        """
+        with self._lock:
+            for binary in self._binaries.values():
+                binary.unload()
 
     def _get_binary(self, shapes: Sequence[Sequence[int]] | None) -> Binary:
         """Without shapes, the version that assumes nothing of its arguments."""
@@ -93,9 +102,10 @@ class Kernel:
         run = functools.partial(_host.execute, stream=stream) if self._gpu else _worker.run
         return _host.call(self._types, arrays, written, groups, lambda call: run(binary, call))
 
-    def _call_on_gpu(self, arguments: Sequence[Any], known_stream: int | None) -> list[Any]:
+    def _call_on_gpu(self, arguments: Sequence[Any], given_stream: Any) -> list[Any]:
         if not self._gpu:
             raise ArgumentError("the arrays are on a GPU, and this kernel is for the CPU device")
+        known_stream, stream_owner = _cuda.find_stream(arguments, given_stream)
         ordinal, stream = _native.find_gpu()[0], known_stream or 0
         values: list[_cuda.Tensor | Array] = [
             type.to_scalar(index, value)
@@ -107,12 +117,12 @@ class Kernel:
         # Each version reuses the memory of tensors in its own way.
         for binary in map(self._get_binary, (shapes, None)):
             written = [parameter.is_written for parameter in binary.arguments]
-            passed = _cuda.protect(self._types, values, written, self._in_place, stream)
+            passed = _cuda.protect(self._types, values, binary.arguments, self._in_place, stream)
             overlaps = _cuda.find_overlaps(passed, written)
             self._permit_overlaps(overlaps)
             if not overlaps and _cuda.are_aligned(passed):
                 break
-        results = _cuda.call(binary, passed, ordinal, stream)
+        results = _cuda.call(binary, passed, ordinal, stream, stream_owner)
         # The caller may go on in a stream that does not wait for the default one.
         if known_stream is None:
             _native.synchronize(_native.CUDA, stream)

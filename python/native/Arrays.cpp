@@ -5,6 +5,7 @@
 #include "heddle/runtime.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -20,16 +21,25 @@ static void *toPointer(uintptr_t address) {
 }
 
 namespace {
-/// Frees an allocation.
+/// Frees an allocation: after the work on the one stream that has used it, or
+/// else after all work.
 struct Memory {
-  Memory(int device, uintptr_t address)
-      : device(static_cast<HeddleDevice>(device)), address(address) {}
+  Memory(int device, uintptr_t address, std::optional<uintptr_t> stream = {})
+      : device(static_cast<HeddleDevice>(device)), address(address),
+        stream(stream) {}
   Memory(const Memory &) = delete;
   // A device that cannot free has failed, and the next call reports that.
-  ~Memory() { (void)heddleFree(device, toPointer(address)); }
+  ~Memory() {
+    (void)(stream
+               ? heddleFreeAsync(device, toPointer(address), toPointer(*stream))
+               : heddleFree(device, toPointer(address)));
+  }
 
   HeddleDevice device;
   uintptr_t address;
+  std::optional<uintptr_t> stream;
+  /// Keeps the stream alive.
+  nb::object streamOwner = nb::none();
 };
 
 /// Keeps another library's array alive.
@@ -41,11 +51,21 @@ struct Imported {
 static void bindMemory(nb::module_ &module) {
   nb::class_<Memory>(module, "Memory")
       .def(nb::init<int, uintptr_t>())
+      .def_rw("stream", &Memory::stream, nb::arg("stream").none())
+      .def_rw("stream_owner", &Memory::streamOwner, nb::arg("owner").none())
       .def_ro("address", &Memory::address);
   module.def("allocate", [](int device, size_t bytes) {
     void *pointer = nullptr;
     require(heddleAllocate(HeddleDevice(device), bytes, &pointer) == 0);
     return new Memory(device, reinterpret_cast<uintptr_t>(pointer));
+  });
+  module.def("allocate_on_gpu", [](size_t bytes, uintptr_t stream) {
+    runtime::Device &gpu = runtime::getCudaDevice();
+    void *pointer = nullptr;
+    require(gpu.open() &&
+            gpu.allocateInOrder(bytes, &pointer, toPointer(stream)));
+    return new Memory(HeddleDeviceCuda, reinterpret_cast<uintptr_t>(pointer),
+                      stream);
   });
   module.def(
       "upload",

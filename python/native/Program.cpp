@@ -6,6 +6,8 @@
 
 #include <nanobind/stl/vector.h>
 
+#include <utility>
+
 namespace nb = nanobind;
 namespace orc = llvm::orc;
 using namespace heddle;
@@ -21,12 +23,22 @@ namespace {
 class Program {
 public:
   explicit Program(const nb::bytes &object);
+  Program(const Program &) = delete;
+  ~Program() {
+    if (isLoaded)
+      (void)heddleUnload(program);
+  }
+  void unload() {
+    python::require(!std::exchange(isLoaded, false) ||
+                    heddleUnload(program) == 0);
+  }
   std::vector<int64_t> invoke(std::vector<int64_t> slots, uintptr_t stream);
 
 private:
   std::string reason;
   std::unique_ptr<orc::LLJIT> linker;
   runtime::Program *program = nullptr;
+  bool isLoaded = false;
 };
 } // namespace
 
@@ -63,6 +75,7 @@ Program::Program(const nb::bytes &object) {
 
 std::vector<int64_t> Program::invoke(std::vector<int64_t> slots,
                                      uintptr_t stream) {
+  isLoaded = true;
   python::FaultScope faults;
   nb::gil_scoped_release unlocked;
   python::require(heddleInvoke(program, slots.data(),
@@ -73,5 +86,6 @@ std::vector<int64_t> Program::invoke(std::vector<int64_t> slots,
 void python::bindProgram(nb::module_ &module) {
   nb::class_<Program>(module, "Program")
       .def(nb::init<const nb::bytes &>())
-      .def("invoke", &Program::invoke);
+      .def("invoke", &Program::invoke)
+      .def("unload", &Program::unload);
 }

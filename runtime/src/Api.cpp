@@ -3,20 +3,6 @@
 
 using namespace heddle::runtime;
 
-bool Device::startTimer(void *stream) {
-  bool ok = synchronize(stream);
-  started = std::chrono::steady_clock::now();
-  return ok;
-}
-
-bool Device::stopTimer(void *stream, double *seconds) {
-  bool ok = synchronize(stream);
-  *seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - started)
-          .count();
-  return ok;
-}
-
 /// The device, ready for this thread, or null with the last error set.
 static Device *open(int64_t kind) {
   static const std::unique_ptr<Device> cpu = makeCpuDevice();
@@ -47,6 +33,12 @@ int heddleFree(HeddleDevice device, void *pointer) {
   return with(device, [&](Device &on) { return !pointer || on.free(pointer); });
 }
 
+int heddleFreeAsync(HeddleDevice device, void *pointer, void *stream) {
+  return with(device, [&](Device &on) {
+    return !pointer || on.freeInOrder(pointer, stream);
+  });
+}
+
 int heddleCopyToDevice(HeddleDevice device, void *to, const void *from,
                        size_t bytes, void *stream) {
   return with(device, [&](Device &on) {
@@ -68,4 +60,9 @@ int heddleSynchronize(HeddleDevice device, void *stream) {
 int heddleInvoke(Program *program, int64_t *slots, void *stream) {
   return with(program->device,
               [&](Device &on) { return invoke(*program, on, slots, stream); });
+}
+
+int heddleUnload(Program *program) {
+  return with(program->device,
+              [&](Device &on) { return unload(*program, on); });
 }

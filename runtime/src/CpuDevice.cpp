@@ -1,4 +1,5 @@
 #include "CpuBlock.h"
+#include "Shelf.h"
 #include "heddle/runtime.h"
 
 #include <algorithm>
@@ -11,6 +12,7 @@ namespace {
 class CpuDevice final : public Device {
 public:
   explicit CpuDevice(CpuOptions options) : options(options) {}
+  ~CpuDevice() override { getShelf().clear(nullptr, *this); }
 
   bool open() override { return true; }
   const std::string &getName() override { return name; }

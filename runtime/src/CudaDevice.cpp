@@ -1,11 +1,8 @@
-// The CUDA driver API, opened at run time so that building needs no toolkit.
-
-#include "heddle/Runtime/Device.h"
+#include "CudaGraph.h"
 #include "heddle/runtime.h"
 
-#include <dlfcn.h>
-#include <map>
-#include <mutex>
+#include <unordered_map>
+#include <utility>
 
 using namespace heddle::runtime;
 
@@ -14,6 +11,7 @@ namespace {
 constexpr int kComputeMajor = 75, kComputeMinor = 76;
 constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
+constexpr int kNonBlocking = 1, kRelaxedCapture = 2;
 constexpr int kPinned = 1, kOnDevice = 1, kReleaseThreshold = 4;
 
 struct PoolProperties {
@@ -28,7 +26,7 @@ constexpr uint64_t kPoolBytes = uint64_t{256} << 20;
 
 /// What one context has loaded of one program.
 struct Module {
-  void *handle = nullptr;
+  void *context = nullptr, *handle = nullptr;
   std::map<int64_t, void *> functions;
   std::map<int64_t, int64_t> dynamicBytes;
 };
@@ -43,14 +41,9 @@ public:
     return call("cuCtxGetDevice", ordinal);
   }
   bool allocate(size_t bytes, void **pointer) override;
-  // The driver would not wait for the users of memory from a pool.
-  bool free(void *pointer) override {
-    return call("cuCtxSynchronize") && call("cuMemFree_v2", pointer);
-  }
+  bool free(void *pointer) override;
   bool allocateInOrder(size_t bytes, void **pointer, void *stream) override;
-  bool freeInOrder(void *pointer, void *stream) override {
-    return call("cuMemFreeAsync", pointer, stream);
-  }
+  bool freeInOrder(void *pointer, void *stream) override;
   bool startTimer(void *stream) override;
   bool stopTimer(void *stream, double *seconds) override;
   bool copy(void *to, const void *from, size_t bytes, Direction direction,
@@ -59,26 +52,31 @@ public:
   bool synchronize(void *stream) override {
     return call("cuStreamSynchronize", stream);
   }
+  bool identify(void *stream, Queue *queue) override;
+  bool launchAll(Program &program, Batch &batch,
+                 std::unique_ptr<Replay> &replay, void *stream) override;
+  bool bypassCapture(const std::function<bool(void *)> &work) override;
+  bool unloadKernels(Program &program) override;
 
 private:
-  /// Calls the driver's `function`, whose parameters have the arguments' types.
   template <typename... Arguments>
   bool call(const char *function, Arguments... arguments) {
-    void *address = find(function);
-    if (!address)
-      return fail(std::string("the CUDA driver is too old: it has no ") +
-                  function);
-    int status = reinterpret_cast<int (*)(Arguments...)>(address)(arguments...);
-    return status == 0 || report(function, status);
+    return driver.call(function, arguments...);
   }
-  void *find(const char *function);
-  bool report(const char *function, int status);
+  template <typename Work>
+  bool within(void *context, Work work);
+  bool adopt(void *pointer);
+  void *disown(void *pointer);
   bool describe();
   bool loadFunction(Program &program, const Launch &launch, void **function);
 
   std::recursive_mutex mutex;
-  void *library = nullptr, *primary = nullptr;
-  std::map<const char *, void *> symbols;
+  CudaDriver driver;
+  void *primary = nullptr;
+  /// The context of each allocation.
+  std::unordered_map<void *, void *> owners;
+  /// What was freed on a stream that was being captured.
+  std::vector<void *> postponed;
   std::map<Program *, Modules> programs;
   std::map<int, void *> pools;
   std::array<void *, 2> events = {};
@@ -86,21 +84,8 @@ private:
 };
 } // namespace
 
-void *CudaDevice::find(const char *function) {
-  std::scoped_lock lock(mutex);
-  void *&address = symbols[function];
-  if (!address)
-    address = dlsym(library, function);
-  return address;
-}
-
-bool CudaDevice::report(const char *function, int status) {
-  const char *text = nullptr;
-  if (void *address = find("cuGetErrorString"))
-    reinterpret_cast<int (*)(int, const char **)>(address)(status, &text);
-  return fail(std::string(function) + " failed with CUDA error " +
-              std::to_string(status) + ": " + (text ? text : "unknown"));
-}
+/// As the thread's last `open` found it.
+static thread_local void *currentContext;
 
 bool CudaDevice::describe() {
   int device = 0, major = 0, minor = 0;
@@ -118,10 +103,8 @@ bool CudaDevice::describe() {
 
 bool CudaDevice::open() {
   std::scoped_lock lock(mutex);
-  if (!library)
-    library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library)
-    return fail(std::string("no CUDA driver was found: ") + dlerror());
+  if (!driver.load())
+    return false;
   void *context = nullptr;
   if ((name.empty() && !call("cuInit", 0U)) ||
       !call("cuCtxGetCurrent", &context))
@@ -131,13 +114,68 @@ bool CudaDevice::open() {
       !(call("cuDeviceGet", &device, 0) &&
         call("cuDevicePrimaryCtxRetain", &primary, device)))
     return false;
+  currentContext = context ? context : primary;
   return (context || call("cuCtxSetCurrent", primary)) &&
          (!name.empty() || describe());
 }
 
+template <typename Work>
+bool CudaDevice::within(void *context, Work work) {
+  if (context == currentContext)
+    return work();
+  if (!call("cuCtxSetCurrent", context))
+    return false;
+  bool ok = work();
+  return call("cuCtxSetCurrent", currentContext) && ok;
+}
+
+bool CudaDevice::adopt(void *pointer) {
+  std::scoped_lock lock(mutex);
+  owners[pointer] = currentContext;
+  return true;
+}
+
+/// The context in which to free `pointer`.
+void *CudaDevice::disown(void *pointer) {
+  std::scoped_lock lock(mutex);
+  auto entry = owners.extract(pointer);
+  return entry ? entry.mapped() : currentContext;
+}
+
+bool CudaDevice::free(void *pointer) {
+  std::unique_lock lock(mutex);
+  std::vector<void *> pointers = std::exchange(postponed, {});
+  lock.unlock();
+  pointers.push_back(pointer);
+  bool ok = true;
+  // The driver would not wait for the users of memory from a pool.
+  for (void *one : pointers)
+    ok &= within(disown(one), [&] {
+      return call("cuCtxSynchronize") && call("cuMemFree_v2", one);
+    });
+  return ok;
+}
+
+bool CudaDevice::freeInOrder(void *pointer, void *stream) {
+  void *owner = disown(pointer);
+  return within(owner, [&] {
+    int status = 0;
+    if (!call("cuStreamIsCapturing", stream, &status))
+      return false;
+    if (status == 0)
+      return call("cuMemFreeAsync", pointer, stream);
+    // A graph cannot free what it did not allocate.
+    std::scoped_lock lock(mutex);
+    owners[pointer] = owner;
+    postponed.push_back(pointer);
+    return true;
+  });
+}
+
 bool CudaDevice::allocate(size_t bytes, void **pointer) {
   // The driver refuses 0 bytes, but an empty buffer needs an address too.
-  return call("cuMemAlloc_v2", pointer, bytes == 0 ? size_t{1} : bytes);
+  return call("cuMemAlloc_v2", pointer, bytes == 0 ? size_t{1} : bytes) &&
+         adopt(*pointer);
 }
 
 bool CudaDevice::allocateInOrder(size_t bytes, void **pointer, void *stream) {
@@ -150,7 +188,8 @@ bool CudaDevice::allocateInOrder(size_t bytes, void **pointer, void *stream) {
                    call("cuMemPoolSetAttribute", pool, kReleaseThreshold,
                         &kPoolBytes))) &&
          call("cuMemAllocFromPoolAsync", pointer, std::max(bytes, kAlignment),
-              pool, stream);
+              pool, stream) &&
+         adopt(*pointer);
 }
 
 bool CudaDevice::startTimer(void *stream) {
@@ -192,6 +231,7 @@ bool CudaDevice::loadFunction(Program &program, const Launch &launch,
     program.loaded = &(programs[&program] = {});
   Module &module = (*static_cast<Modules *>(program.loaded))[context];
   if (!module.handle) {
+    module.context = currentContext;
     std::array<char, 4096> log = {};
     std::array options = {kJitErrorLog, kJitErrorLogBytes};
     std::array<uintptr_t, 2> values = {reinterpret_cast<uintptr_t>(log.data()),
@@ -227,7 +267,62 @@ bool CudaDevice::launch(Program &program, const Launch &launch, void *stream) {
               static_cast<void **>(nullptr));
 }
 
+bool CudaDevice::launchAll(Program &program, Batch &batch,
+                           std::unique_ptr<Replay> &replay, void *stream) {
+  auto *graph = static_cast<CudaGraph *>(replay.get());
+  if (graph && graph->suits(batch))
+    return graph->launch(
+        batch,
+        [&](const Launch &launch, void **function) {
+          return loadFunction(program, launch, function);
+        },
+        stream);
+  // A graph pays off only for several launches that come again.
+  replay = batch.starts.size() > 1 ? std::make_unique<CudaGraph>(driver, batch)
+                                   : nullptr;
+  return Device::launchAll(program, batch, replay, stream);
+}
+
+bool CudaDevice::identify(void *stream, Queue *queue) {
+  int status = 0;
+  if (!call("cuStreamIsCapturing", stream, &status) ||
+      !call("cuCtxGetId", static_cast<void *>(nullptr), &queue->context))
+    return false;
+  queue->isCapturing = status != 0;
+  queue->takesBatches = true;
+  if (queue->isCapturing || !driver.has("cuStreamGetId"))
+    return Device::identify(stream, queue);
+  return call("cuStreamGetId", stream, &queue->stream);
+}
+
+bool CudaDevice::bypassCapture(const std::function<bool(void *)> &work) {
+  const char *exchange = "cuThreadExchangeStreamCaptureMode";
+  int mode = kRelaxedCapture;
+  if (driver.has(exchange) && !call(exchange, &mode))
+    return false;
+  void *stream = nullptr;
+  bool ok = call("cuStreamCreate", &stream, kNonBlocking) && work(stream);
+  ok &= !stream || call("cuStreamDestroy_v2", stream);
+  return (!driver.has(exchange) || call(exchange, &mode)) && ok;
+}
+
+bool CudaDevice::unloadKernels(Program &program) {
+  std::scoped_lock lock(mutex);
+  if (!std::exchange(program.loaded, nullptr))
+    return true;
+  bool ok = true;
+  auto modules = programs.extract(&program);
+  for (const auto &entry : modules.mapped()) {
+    const Module &module = entry.second;
+    ok &= !module.handle || within(module.context, [&] {
+      return call("cuCtxSynchronize") && call("cuModuleUnload", module.handle);
+    });
+  }
+  return ok;
+}
+
 Device &heddle::runtime::getCudaDevice() {
-  static CudaDevice device;
-  return device;
+  // Never destroyed: at exit, the driver may be gone before it.
+  static auto *device = new CudaDevice;
+  return *device;
 }

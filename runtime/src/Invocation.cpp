@@ -1,22 +1,19 @@
 // One run of a program's host code, and the calls that the code makes.
 
+#include "Arguments.h"
 #include "Escape.h"
 #include "Mirrors.h"
+#include "Shelf.h"
 #include "heddle/runtime.h"
-
 #include <algorithm>
-#include <set>
 #include <utility>
 
 using namespace heddle::runtime;
 
-namespace {
-struct Argument {
-  int64_t index;
-  char *begin, *end;
-  int64_t flags;
-};
+/// These bound what a host loop around launches can pile up.
+static constexpr size_t kMaxBatch = 4096, kMaxReplays = 64;
 
+namespace {
 struct Global {
   char *device;
   size_t bytes;
@@ -28,78 +25,143 @@ struct Invocation {
   Device &device;
   void *stream;
   Mirrors mirrors{device, stream};
-  std::vector<Argument> arguments = {};
+  Arguments arguments = {};
   std::map<void *, Global> globals = {};
-  /// The allocations to free at the end, and those left to the caller.
-  std::set<char *> owned = {}, returned = {};
+  /// The sizes of the allocations to free at the end, and of those left to the
+  /// caller.
+  std::map<char *, int64_t> owned = {}, returned = {};
+  /// Objects of the first release set none of these.
+  Queue queue = {};
+  LoadedProgram *loaded = nullptr;
+  std::unique_ptr<Workspace> workspace = nullptr;
+  size_t batches = 0;
+  std::vector<void *> pointers = {};
 
-  bool bind(const Argument &argument, int64_t alignment);
+  bool begin(int64_t *token, int64_t bytes);
+  bool allocateLasting(int64_t bytes, const void *contents, void **pointer);
   char *allocate(int64_t bytes);
+  bool free(char *allocation);
   char *mapGlobal(void *host, int64_t bytes, bool writable);
-  bool launch(int64_t kernel, const int64_t *sizes, void **parameters);
+  void *mapConstant(void *host, int64_t bytes);
+  bool enqueue(int64_t *words);
+  bool flush();
+  bool canWait() const;
   bool writeBack();
-  bool freeAll(const std::set<char *> &allocations);
+  bool end();
 };
 } // namespace
 
 static thread_local Invocation *current;
 
-bool Invocation::bind(const Argument &argument, int64_t alignment) {
-  if (argument.end == argument.begin)
-    return true;
-  std::string name = "argument " + std::to_string(argument.index);
-  if (argument.end < argument.begin)
-    return fail(name + " has a negative size or stride");
-  if (!argument.begin)
-    return fail(name + " is a null pointer");
-  if (reinterpret_cast<uintptr_t>(argument.begin) % alignment != 0)
-    return fail(name + " is not aligned to " + std::to_string(alignment) +
-                " bytes, as the compiled code assumes");
-  for (const Argument &other : arguments) {
-    int64_t flags = argument.flags | other.flags;
-    if ((flags & NoAlias) && (flags & Written) && argument.begin < other.end &&
-        other.begin < argument.end)
-      return fail(name + " overlaps argument " + std::to_string(other.index) +
-                  ", and the compiled code assumes that it does not");
-  }
-  arguments.push_back(argument);
-  mirrors.add(argument.begin, argument.end - argument.begin);
-  return true;
+/// Takes effect now, even if the stream's work is only being recorded.
+bool Invocation::allocateLasting(int64_t bytes, const void *contents,
+                                 void **pointer) {
+  auto work = [&](void *on) {
+    if (!device.allocate(bytes, pointer))
+      return false;
+    if (!contents ||
+        device.copy(*pointer, contents, bytes, Direction::ToDevice, on))
+      return true;
+    std::string error = heddleGetLastError();
+    device.free(std::exchange(*pointer, nullptr));
+    return fail(error);
+  };
+  return queue.isCapturing ? device.bypassCapture(work) : work(stream);
+}
+
+bool Invocation::begin(int64_t *token, int64_t bytes) {
+  if (!device.identify(stream, &queue))
+    return false;
+  loaded = &device.getShelf().get(program, token, queue.context);
+  // The caller may launch its graph at any time, and on any stream.
+  workspace = queue.isCapturing ? std::make_unique<Workspace>()
+                                : loaded->take(queue.stream);
+  return bytes == 0 || workspace->memory ||
+         allocateLasting(bytes, nullptr, &workspace->memory);
 }
 
 char *Invocation::allocate(int64_t bytes) {
   void *pointer = nullptr;
   if (bytes < 0)
     fail("the program asked for a buffer of negative size");
-  else if (device.allocateInOrder(bytes, &pointer, stream)) {
-    owned.insert(static_cast<char *>(pointer));
-    mirrors.add(static_cast<char *>(pointer), std::max<int64_t>(bytes, 1));
+  else if (queue.isCapturing
+               ? allocateLasting(bytes, nullptr, &pointer)
+               : device.allocateInOrder(bytes, &pointer, stream)) {
+    bytes = std::max<int64_t>(bytes, 1);
+    owned[static_cast<char *>(pointer)] = bytes;
+    mirrors.add(static_cast<char *>(pointer), bytes);
   }
   return static_cast<char *>(pointer);
+}
+
+bool Invocation::free(char *allocation) {
+  if (!queue.isCapturing)
+    return flush() && device.freeInOrder(allocation, stream);
+  loaded->keep(allocation);
+  return true;
 }
 
 char *Invocation::mapGlobal(void *host, int64_t bytes, bool writable) {
   if (auto found = globals.find(host); found != globals.end())
     return found->second.device;
-  char *copy = allocate(bytes);
+  char *copy = canWait() ? allocate(bytes) : nullptr;
   if (!copy || !device.copy(copy, host, bytes, Direction::ToDevice, stream))
     return nullptr;
   globals[host] = {copy, static_cast<size_t>(bytes), writable};
   return copy;
 }
 
-bool Invocation::launch(int64_t kernel, const int64_t *sizes,
-                        void **parameters) {
-  Launch launch{kernel,
-                {sizes[0], sizes[1], sizes[2]},
-                {sizes[3], sizes[4], sizes[5]},
-                sizes[6],
-                parameters};
-  return mirrors.release() && device.launch(program, launch, stream);
+void *Invocation::mapConstant(void *host, int64_t bytes) {
+  void *&copy = workspace->constants[host];
+  if (!copy)
+    copy = loaded->getConstant(host, [&] {
+      void *pointer = nullptr;
+      allocateLasting(bytes, host, &pointer);
+      return pointer;
+    });
+  if (copy)
+    mirrors.add(static_cast<char *>(copy), std::max<int64_t>(bytes, 1));
+  return copy;
+}
+
+bool Invocation::enqueue(int64_t *words) {
+  if (!mirrors.release())
+    return false;
+  if (!queue.takesBatches || queue.isCapturing)
+    return device.launch(program, Batch::read(words, pointers), stream);
+  Batch &batch = workspace->batch;
+  batch.starts.push_back(batch.words.size());
+  batch.words.insert(batch.words.end(), words,
+                     words + ParametersWord + words[CountWord]);
+  return batch.starts.size() < kMaxBatch || flush();
+}
+
+/// Hands the device the launches that wait.
+bool Invocation::flush() {
+  if (!workspace || workspace->batch.starts.empty())
+    return true;
+  std::unique_ptr<Replay> none;
+  auto &replays = workspace->replays;
+  if (batches == replays.size() && batches < kMaxReplays)
+    replays.emplace_back();
+  bool ok =
+      device.launchAll(program, workspace->batch,
+                       batches < kMaxReplays ? replays[batches] : none, stream);
+  ++batches;
+  workspace->batch.words.clear();
+  workspace->batch.starts.clear();
+  return ok;
+}
+
+/// Asking the driver would spoil the caller's capture.
+bool Invocation::canWait() const {
+  return !queue.isCapturing ||
+         fail("this program's host code exchanges data with the GPU, so it "
+              "cannot be captured; call it outside the capture");
 }
 
 bool Invocation::writeBack() {
-  return mirrors.release() &&
+  return flush() && mirrors.release() &&
          std::all_of(globals.begin(), globals.end(), [&](const auto &entry) {
            const Global &global = entry.second;
            return !global.writable ||
@@ -108,10 +170,14 @@ bool Invocation::writeBack() {
          });
 }
 
-bool Invocation::freeAll(const std::set<char *> &allocations) {
-  bool ok = true;
-  for (char *allocation : allocations)
-    ok &= device.freeInOrder(allocation, stream);
+bool Invocation::end() {
+  bool ok = flush();
+  for (auto [allocation, bytes] : owned)
+    ok &= free(allocation);
+  if (workspace && queue.isCapturing)
+    loaded->keep(workspace->memory);
+  else if (workspace)
+    ok &= loaded->giveBack(std::move(workspace), device);
   return ok;
 }
 
@@ -122,11 +188,11 @@ bool heddle::runtime::invoke(Program &program, Device &device, int64_t *slots,
   bool ok = runEscapable([&] { program.body(slots); });
   current = outer;
   if (ok && invocation.writeBack())
-    return invocation.freeAll(invocation.owned);
+    return invocation.end();
   // The first error is the one that explains the rest.
   std::string error = heddleGetLastError();
   invocation.owned.merge(invocation.returned);
-  invocation.freeAll(invocation.owned);
+  invocation.end();
   return fail(error);
 }
 
@@ -137,10 +203,19 @@ static T orEscape(T result) {
   return result;
 }
 
+void *heddleBegin(int64_t *token, int64_t workspaceBytes) {
+  orEscape(current->begin(token, workspaceBytes));
+  return current->workspace->memory;
+}
+
 void heddleBindArgument(int64_t index, void *begin, int64_t bytes,
                         int64_t alignment, int64_t flags) {
+  if (bytes == 0)
+    return;
   auto *first = static_cast<char *>(begin);
-  orEscape(current->bind({index, first, first + bytes, flags}, alignment));
+  orEscape(
+      current->arguments.add({index, first, first + bytes, flags}, alignment));
+  current->mirrors.add(first, bytes);
 }
 
 void *heddleNewBuffer(int64_t bytes) {
@@ -148,17 +223,23 @@ void *heddleNewBuffer(int64_t bytes) {
 }
 
 void heddleDeleteBuffer(void *pointer) {
-  if (current->owned.erase(static_cast<char *>(pointer)) == 0)
+  auto *begin = static_cast<char *>(pointer);
+  if (current->owned.erase(begin) == 0)
     heddleFail("the program freed a buffer twice, or one that it did not make");
-  current->mirrors.remove(static_cast<char *>(pointer));
-  orEscape(current->device.freeInOrder(pointer, current->stream));
+  current->mirrors.remove(begin);
+  orEscape(current->free(begin));
 }
 
 void *heddleReturnBuffer(void *pointer) {
-  char *begin = current->mirrors.findBegin(static_cast<char *>(pointer));
-  if (current->owned.erase(begin) == 0)
+  auto *inside = static_cast<char *>(pointer);
+  auto next = current->owned.upper_bound(inside);
+  // The results of a captured call must outlast all launches of its graph.
+  if (current->queue.isCapturing || next == current->owned.begin())
     return nullptr;
-  current->returned.insert(begin);
+  auto [begin, bytes] = *std::prev(next);
+  if (inside >= begin + bytes)
+    return nullptr;
+  current->returned.insert(current->owned.extract(begin));
   return begin;
 }
 
@@ -166,17 +247,30 @@ void *heddleMapGlobal(void *host, int64_t bytes, int64_t writable) {
   return orEscape(current->mapGlobal(host, bytes, writable != 0));
 }
 
+void *heddleMapConstant(void *host, int64_t bytes) {
+  return orEscape(current->mapConstant(host, bytes));
+}
+
 void *heddleHostAccess(void *pointer, int64_t bytes, int64_t writes) {
+  orEscape(current->canWait() && current->flush());
   return orEscape(current->mirrors.access(static_cast<char *>(pointer), bytes,
                                           writes != 0));
 }
 
 void heddleCopyBuffer(void *to, void *from, int64_t bytes) {
-  orEscape(current->mirrors.release() &&
+  orEscape(current->flush() && current->mirrors.release() &&
            current->device.copy(to, from, bytes, Direction::OnDevice,
                                 current->stream));
 }
 
 void heddleLaunch(int64_t kernel, const int64_t *sizes, void **arguments) {
-  orEscape(current->launch(kernel, sizes, arguments));
+  Launch launch{kernel,
+                {sizes[0], sizes[1], sizes[2]},
+                {sizes[3], sizes[4], sizes[5]},
+                sizes[6],
+                arguments};
+  orEscape(current->flush() && current->mirrors.release() &&
+           current->device.launch(current->program, launch, current->stream));
 }
+
+void heddleQueue(int64_t *words) { orEscape(current->enqueue(words)); }

@@ -7,7 +7,12 @@ using namespace heddle::runtime;
 
 static constexpr size_t kChunkBytes = 65536;
 
-void Mirrors::add(char *begin, size_t bytes) {
+void Mirrors::sort() {
+  for (auto [begin, bytes] : std::exchange(unsorted, {}))
+    insert(begin, bytes);
+}
+
+void Mirrors::insert(char *begin, size_t bytes) {
   char *end = begin + bytes;
   auto next = ranges.lower_bound(end);
   while (next != ranges.begin()) {
@@ -24,12 +29,15 @@ void Mirrors::add(char *begin, size_t bytes) {
 }
 
 void Mirrors::remove(char *begin) {
+  sort();
   recent = nullptr;
   ranges.erase(begin);
   active.erase(begin);
 }
 
 Mirrors::Range *Mirrors::find(char *pointer) {
+  if (!unsorted.empty())
+    sort();
   auto holds = [&](const Range &range) {
     return pointer >= range.begin && pointer < range.begin + range.bytes;
   };
@@ -39,11 +47,6 @@ Mirrors::Range *Mirrors::find(char *pointer) {
   if (next == ranges.begin() || !holds(std::prev(next)->second))
     return nullptr;
   return recent = &std::prev(next)->second;
-}
-
-char *Mirrors::findBegin(char *pointer) {
-  Range *range = find(pointer);
-  return range ? range->begin : nullptr;
 }
 
 bool Mirrors::transfer(Range &range, size_t chunk, Direction direction) {
@@ -88,6 +91,8 @@ char *Mirrors::access(char *pointer, size_t bytes, bool writes) {
 }
 
 bool Mirrors::release() {
+  if (active.empty())
+    return true;
   for (char *begin : std::exchange(active, {})) {
     Range &range = ranges[begin];
     for (size_t chunk : range.present)

@@ -17,11 +17,9 @@ public:
   Mirrors(Device &device, void *stream) : device(device), stream(stream) {}
 
   /// Declares a range of device memory; ranges that overlap become one.
-  void add(char *begin, size_t bytes);
+  void add(char *begin, size_t bytes) { unsorted.emplace_back(begin, bytes); }
   /// Forgets the range that starts at `begin`, with anything unwritten.
   void remove(char *begin);
-  /// The start of the range that holds `pointer`, or null.
-  char *findBegin(char *pointer);
 
   /// The host's copy of `pointer`; itself if that is no device memory, and null
   /// on failure.
@@ -45,11 +43,15 @@ private:
     }
   };
 
+  void sort();
+  void insert(char *begin, size_t bytes);
   Range *find(char *pointer);
   bool transfer(Range &range, size_t chunk, Direction direction);
 
   Device &device;
   void *stream;
+  /// Most calls never look at their ranges, and so need not sort them.
+  std::vector<std::pair<char *, size_t>> unsorted;
   std::map<char *, Range> ranges;
   /// Where the ranges begin that have chunks on the host.
   std::set<char *> active;

@@ -14,6 +14,7 @@ std::vector<std::pair<const char *, void *>> heddle::runtime::getSymbols() {
           SYMBOL(heddleCpuWorkgroup), SYMBOL(heddleCpuFrame),
           SYMBOL(heddleCpuAllocate),  SYMBOL(heddleCpuFree),
           SYMBOL(heddleCpuWait),      SYMBOL(heddleCpuOffer),
-          SYMBOL(heddleCpuReceive)};
+          SYMBOL(heddleCpuReceive),   SYMBOL(heddleBegin),
+          SYMBOL(heddleMapConstant),  SYMBOL(heddleQueue)};
 #undef SYMBOL
 }

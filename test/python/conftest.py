@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from checking import Checker
+from hosting import build_library
 from mocking import Driver, build_driver
 from running import Runner
 
@@ -12,6 +13,20 @@ from scripts import tools
 from scripts.cases import Case
 
 PROGRAMS = Path(__file__).with_name("programs")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("device") == "cuda":
+        items[:] = [item for item in items if item.get_closest_marker("on_device")]
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("device")
 
 
 def pytest_sessionstart():
@@ -29,8 +44,8 @@ def check(tmp_path):
 
 
 @pytest.fixture
-def run(tmp_path):
-    return Runner(tmp_path)
+def run(tmp_path, device):
+    return Runner(tmp_path, device)
 
 
 @pytest.fixture(scope="session")
@@ -80,3 +95,8 @@ def link_program(tmp_path_factory):
         return program
 
     return link
+
+
+@pytest.fixture(scope="session")
+def layers_library(tmp_path_factory):
+    return functools.cache(lambda device: build_library(tmp_path_factory.mktemp("layers"), device))

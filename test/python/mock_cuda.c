@@ -5,7 +5,9 @@
  * MOCK_CUDA_PTX      a file that gets the PTX last loaded
  * MOCK_CUDA_FAIL_AT  the number, from 1, of a call that is to fail
  * MOCK_CUDA_MEMORY   the most bytes that one allocation may take
- * MOCK_CUDA_CHIP     the compute capability, 90 by default */
+ * MOCK_CUDA_CHIP     the compute capability, 90 by default
+ *
+ * It has two GPUs. Stream 0xca is always being captured. */
 
 #include <stdarg.h>
 #include <stdint.h>
@@ -14,9 +16,10 @@
 #include <string.h>
 
 enum { Invalid = 1, NotInitialized = 3, NoContext = 201, NotFound = 500 };
-enum { OutOfMemory = 2, Injected = 999 };
+enum { OutOfMemory = 2, NotWhileCapturing = 900, Injected = 999 };
+enum { CapturedStream = 0xca, SideStream = 0x51de };
 enum { ComputeMajor = 75, ComputeMinor = 76, MaxDynamicSharedBytes = 8 };
-enum { MaxAllocations = 64 };
+enum { MaxAllocations = 1024 };
 
 typedef struct {
   int dynamicLimit;
@@ -25,8 +28,10 @@ typedef struct {
 static struct {
   char *bytes;
   size_t size;
+  void *context;
 } allocations[MaxAllocations];
-static int allocationCount, callCount, initialized, primaryContext;
+static int allocationCount, callCount, initialized, primaryContexts[2];
+static _Thread_local int captureMode;
 static _Thread_local void *currentContext;
 
 static long getSetting(const char *name, long otherwise) {
@@ -110,7 +115,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
   ENTER(needDriver(), "cuDevicePrimaryCtxRetain %d", device);
-  *context = &primaryContext;
+  *context = &primaryContexts[device];
   return 0;
 }
 
@@ -128,18 +133,53 @@ int cuCtxSetCurrent(void *context) {
 
 int cuCtxGetDevice(int *device) {
   ENTER(needContext(), "cuCtxGetDevice");
-  *device = 0;
+  *device = currentContext == &primaryContexts[1];
   return 0;
 }
 
 int cuCtxGetId(void *context, unsigned long long *id) {
   ENTER(context ? 0 : needContext(), "cuCtxGetId");
-  *id = 1;
+  *id = (uintptr_t)currentContext;
   return 0;
 }
 
+static int needNoCapture(void *stream) {
+  return stream == (void *)CapturedStream ? NotWhileCapturing : needContext();
+}
+
 int cuStreamSynchronize(void *stream) {
-  return record(needContext(), "cuStreamSynchronize stream=%p", stream);
+  return record(needNoCapture(stream), "cuStreamSynchronize stream=%p", stream);
+}
+
+int cuStreamIsCapturing(void *stream, int *isCapturing) {
+  ENTER(needContext(), "cuStreamIsCapturing");
+  *isCapturing = stream == (void *)CapturedStream;
+  return 0;
+}
+
+int cuStreamGetId(void *stream, unsigned long long *id) {
+  ENTER(needNoCapture(stream), "cuStreamGetId");
+  *id = (uintptr_t)stream + 1;
+  return 0;
+}
+
+int cuStreamCreate(void **stream, unsigned flags) {
+  ENTER(needContext(), "cuStreamCreate %u", flags);
+  *stream = (void *)SideStream;
+  return 0;
+}
+
+int cuStreamDestroy_v2(void *stream) {
+  return record(stream == (void *)SideStream ? 0 : Invalid,
+                "cuStreamDestroy_v2");
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+  ENTER(0, "cuThreadExchangeStreamCaptureMode %d", *mode);
+  int earlier = captureMode;
+  captureMode = *mode;
+  *mode = earlier;
+  return 0;
 }
 
 int cuCtxSynchronize(void) { return record(needContext(), "cuCtxSynchronize"); }
@@ -151,13 +191,15 @@ static int allocate(uint64_t *address, size_t size) {
     return OutOfMemory;
   allocations[allocationCount].bytes = calloc(size, 1);
   allocations[allocationCount].size = size;
+  allocations[allocationCount].context = currentContext;
   *address = getAddress(allocationCount++);
   return 0;
 }
 
 static int release(uint64_t address) {
   for (int index = 0; index < allocationCount; ++index) {
-    if (address == getAddress(index) && allocations[index].bytes) {
+    if (address == getAddress(index) && allocations[index].bytes &&
+        allocations[index].context == currentContext) {
       free(allocations[index].bytes);
       allocations[index].bytes = NULL;
       return 0;
@@ -179,7 +221,7 @@ int cuMemFree_v2(uint64_t address) {
 /* The properties start with: pinned, no handles, on a device, which one. */
 int cuMemPoolCreate(void **pool, const int *properties) {
   ENTER(needContext(), "cuMemPoolCreate");
-  static const int wanted[22] = {1, 0, 1, 0};
+  const int wanted[22] = {1, 0, 1, currentContext == &primaryContexts[1]};
   *pool = allocations;
   return memcmp(properties, wanted, sizeof wanted) ? Invalid : 0;
 }
@@ -197,7 +239,7 @@ int cuMemAllocFromPoolAsync(uint64_t *address, size_t size, void *pool,
 }
 
 int cuMemFreeAsync(uint64_t address, void *stream) {
-  ENTER(needContext(), "cuMemFreeAsync stream=%p", stream);
+  ENTER(needNoCapture(stream), "cuMemFreeAsync stream=%p", stream);
   return release(address);
 }
 
@@ -227,6 +269,12 @@ int cuModuleLoadDataEx(char **module, const char *ptx, unsigned optionCount,
   fputs(ptx, file);
   fclose(file);
   *module = strdup(ptx);
+  return 0;
+}
+
+int cuModuleUnload(char *module) {
+  ENTER(needContext(), "cuModuleUnload");
+  free(module);
   return 0;
 }
 
@@ -262,4 +310,47 @@ int cuLaunchKernel(Function *function, unsigned gridX, unsigned gridY,
              threads && threads <= 1024 &&
              dynamicBytes <= (unsigned)function->dynamicLimit;
   return fits && parameters && !extra ? 0 : Invalid;
+}
+
+/* A graph is its number of nodes, and a node its place in the chain, from 1. */
+int cuGraphCreate(size_t **graph, unsigned flags) {
+  ENTER(flags ? Invalid : needContext(), "cuGraphCreate");
+  *graph = calloc(1, sizeof **graph);
+  return 0;
+}
+
+int cuGraphAddKernelNode_v2(size_t *node, size_t *graph, const size_t *after,
+                            size_t count, Function *const *parameters) {
+  ENTER(needContext(), "cuGraphAddKernelNode_v2");
+  int isChained = count == (*graph != 0) && (!count || *after == *graph);
+  *node = ++*graph;
+  return isChained && *parameters ? 0 : Invalid;
+}
+
+int cuGraphInstantiateWithFlags(size_t **executable, const size_t *graph,
+                                unsigned long long flags) {
+  ENTER(flags ? Invalid : needContext(), "cuGraphInstantiateWithFlags");
+  *executable = memcpy(malloc(sizeof *graph), graph, sizeof *graph);
+  return 0;
+}
+
+int cuGraphExecKernelNodeSetParams_v2(const size_t *executable, size_t node,
+                                      Function *const *parameters) {
+  ENTER(needContext(), "cuGraphExecKernelNodeSetParams_v2 %zu", node);
+  return node - 1 < *executable && *parameters ? 0 : Invalid;
+}
+
+int cuGraphLaunch(const size_t *executable, void *stream) {
+  return record(needContext(), "cuGraphLaunch %zu stream=%p", *executable,
+                stream);
+}
+
+int cuGraphDestroy(size_t *graph) {
+  free(graph);
+  return record(0, "cuGraphDestroy");
+}
+
+int cuGraphExecDestroy(size_t *executable) {
+  free(executable);
+  return record(0, "cuGraphExecDestroy");
 }

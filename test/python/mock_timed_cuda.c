@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { Invalid = 1, InvalidHandle = 400, NotReady = 600 };
-enum { ComputeMajor = 75 };
+enum { ComputeMajor = 75, Compute32F = 68 };
 static const double RecordMs = 0.001, CopyBytesPerMs = 1e6, GemmMs = 0.0005;
 
 typedef struct {
@@ -39,6 +39,8 @@ int cuDeviceGetAttribute(int *value, int attribute) {
 
 int cuCtxGetId(void *current, unsigned long long *id) { return *id = 0; }
 int cuModuleLoadDataEx(void **module) { return cuCtxGetCurrent(module); }
+int cuModuleUnload(void) { return 0; }
+int cuStreamIsCapturing(void *stream, int *status) { return *status = 0; }
 int cuModuleGetFunction(void **function) { return cuCtxGetCurrent(function); }
 
 /* Launch number n takes n squared milliseconds, so that a time tells which
@@ -47,6 +49,25 @@ int cuLaunchKernel(void) {
   static int launches;
   ++launches;
   now += launches * launches;
+  return 0;
+}
+
+/* A graph is its number of launches. */
+int cuGraphCreate(int **graph) { return !(*graph = calloc(1, sizeof **graph)); }
+int cuGraphAddKernelNode_v2(void **node, int *graph) { return !++*graph; }
+int cuGraphInstantiateWithFlags(int **executable, int *graph) {
+  return !(*executable = graph);
+}
+int cuGraphExecDestroy(void) { return 0; }
+
+int cuGraphDestroy(int *graph) {
+  free(graph);
+  return 0;
+}
+
+int cuGraphLaunch(const int *graph) {
+  for (int launch = 0; launch < *graph; ++launch)
+    cuLaunchKernel();
   return 0;
 }
 
@@ -117,11 +138,12 @@ int cublasSetMathMode(void *handle, int mode) {
 }
 
 /* Matrices lie by column. */
-int cublasSgemm_v2(void *handle, int transposeA, int transposeB, int m, int n,
-                   int k, const float *alpha, const float *a, int lda,
-                   const float *b, int ldb, const float *beta, float *c,
-                   int ldc) {
-  if (handle != &context || mathMode != 0 || transposeA || transposeB)
+int cublasGemmEx(void *handle, int transposeA, int transposeB, int m, int n,
+                 int k, const float *alpha, const float *a, int typeA, int lda,
+                 const float *b, int typeB, int ldb, const float *beta,
+                 float *c, int typeC, int ldc, int compute) {
+  if (handle != &context || mathMode != 0 || transposeA || transposeB ||
+      typeA || typeB || typeC || compute != Compute32F)
     return Invalid;
   for (int j = 0; j < n; ++j)
     for (int i = 0; i < m; ++i) {

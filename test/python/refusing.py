@@ -1,6 +1,8 @@
 """Runs `heddle` under caps, and judges its refusals."""
 
 import os
+import subprocess
+import sys
 
 from scripts import tools
 
@@ -32,3 +34,12 @@ def message_of(result):
 
 def files_in(folder):
     return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
+
+
+def peak_bytes(*arguments):
+    """The command's peak memory. A child starts at its parent's peak, so a small one runs it."""
+    script = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+    command = [sys.executable, "-c", script, tools.HEDDLE, *arguments]
+    return 1024 * int(subprocess.check_output([str(word) for word in command]))

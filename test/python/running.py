@@ -1,4 +1,4 @@
-"""Builds small programs, and runs them on the CPU device."""
+"""Builds small programs, and runs them: on the CPU device, unless a test is `on_device`."""
 
 import numpy as np
 
@@ -66,7 +66,8 @@ DOUBLE = elementwise()
 
 
 class Runner:
-    def __init__(self, folder):
+    def __init__(self, folder, device="cpu"):
+        self.device = device
         self.folder, self.source, self.out = folder, folder / "program.mlir", folder / "out"
 
     def start(self, program, *inputs, flags=(), status=0):
@@ -77,7 +78,14 @@ class Runner:
             if isinstance(value, np.ndarray):
                 values[index] = self.folder / f"input{index}.npy"
                 np.save(values[index], value)
-        flags = ["--device=cpu", "--output-dir", self.out, *tools.input_flags(*values), *flags]
+        device = "cpu" if "--in-order" in flags else self.device
+        flags = [
+            f"--device={device}",
+            "--output-dir",
+            self.out,
+            *tools.input_flags(*values),
+            *flags,
+        ]
         self.result = tools.heddle("run", self.source, *flags, status=status)
         return self.result
 
@@ -94,3 +102,12 @@ class Runner:
 
 def same(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def close(actual, expected, tolerance=1e-4):
+    """Floats may differ by a share of the largest; NaNs and infinities must agree."""
+    assert actual.shape == np.shape(expected)
+    if actual.dtype.kind != "f":
+        return np.testing.assert_array_equal(actual, expected)
+    largest = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bench.kit.formulas import evaluate, find_difference, make_input
 from bench.suite import CASES, full_inputs, reduced_inputs
-from kit.formulas import evaluate, find_difference, make_input
 from scripts.cases import load_cases
 from scripts.tools import heddle, input_flags, run
 

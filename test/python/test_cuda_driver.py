@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kit.build import write_kit
+from bench.kit.build import Setup, write_kit
 from scripts.cases import CASES_DIR, read_case
 from scripts.tools import HEDDLE, ptxas, run
 
@@ -93,7 +93,7 @@ def test_object_reports_every_failed_call(driver, link_program, name, arguments)
 
 @pytest.mark.links
 def test_kit_notices_that_no_kernel_ran(driver, tmp_path):
-    write_kit(tmp_path / "kit", [read_case(ONE_OP)], "cuda")
+    write_kit(tmp_path / "kit", [read_case(ONE_OP)], Setup("cuda"))
     output = driver.run(sys.executable, tmp_path / "kit" / "run.py", status=1).stdout
     assert "Mock GPU" in output
     assert ["core/one_op", "wrong"] in [line.split() for line in output.splitlines()]

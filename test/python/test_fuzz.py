@@ -50,7 +50,7 @@ FEATURES = {
 
 
 def fuzz(*arguments, status=0, **env):
-    env["PYTHONPATH"] = str(tools.ROOT)
+    env["PYTHONPATH"] = f"{tools.ROOT}:{tools.ROOT / 'test'}"
     return tools.run(sys.executable, "-m", "fuzz", *arguments, status=status, env=env).stdout
 
 

@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 
-from kit.build import write_kit
-from kit.device import MANIFEST, SYMBOL
-from kit.run import SANITIZER_TOOLS, TOGETHER
+from bench.kit.build import Setup, write_kit
+from bench.kit.device import MANIFEST, SYMBOL
+from bench.kit.run import SANITIZER_TOOLS, TOGETHER
 from scripts.cases import CASES_DIR, read_case
 from scripts.tools import run
 
@@ -27,7 +27,7 @@ INTEGERS, SCALAR, TENSOR = NAMES = [
 @pytest.fixture(scope="module")
 def pristine_kit(tmp_path_factory):
     kit = tmp_path_factory.mktemp("pristine") / "kit"
-    write_kit(kit, [read_case(CASES_DIR / f"{name}.mlir") for name in NAMES], "cpu")
+    write_kit(kit, [read_case(CASES_DIR / f"{name}.mlir") for name in NAMES], Setup("cpu"))
     return kit
 
 

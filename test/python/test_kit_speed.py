@@ -5,22 +5,23 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from bench.kit import report, speed
+from bench.kit.build import ELEMENTS, Setup, write_kit
+from bench.kit.device import CUDA_VERSIONS, MANIFEST, SPEED_FOLDER, SYMBOL
+from bench.kit.formulas import find_difference
 from bench.suite import CASES
-from kit import speed
-from kit.build import write_kit
-from kit.device import CUDA_VERSIONS, MANIFEST, SPEED_FOLDER, SYMBOL
-from kit.formulas import find_difference
 from scripts.tools import run
 
 
 @pytest.fixture(scope="module")
 def pristine_kit(tmp_path_factory):
     kit = tmp_path_factory.mktemp("pristine") / "kit"
-    write_kit(kit, list(CASES.values()), "cpu")
+    write_kit(kit, list(CASES.values()), Setup("cpu"))
     return kit
 
 
@@ -144,3 +145,19 @@ def test_verification_tells_tf32_from_f32():
     assert find_difference(a @ b.T, expected) is None
     assert find_difference(to_tf32(a) @ to_tf32(b).T, expected)
     assert find_difference(np.full_like(expected, np.nan), expected)
+
+
+@pytest.mark.links
+def test_half_precision_rows_reach_the_json_file_its_tables_and_its_chart(tmp_path):
+    kit = tmp_path / "kit"
+    write_kit(kit, [CASES["saxpy"], CASES["histogram"]], Setup("cpu", elements=ELEMENTS))
+    table, _ = run_kit(kit, status=0)
+    assert list(table) == ["saxpy", "histogram", "saxpy.f16", "saxpy.bf16"]
+
+    results = json.loads((kit / "results.json").read_text())
+    assert results["card"] == "CPU"
+    assert results["cases"]["result"]["auto/saxpy"] == "ok"
+    cell = f"{results['kernels']['saxpy.bf16']['heddle'] * 1e6:,.1f}"
+    assert f"| saxpy.bf16 | {cell} | - |" in report.make_tables(results)
+    bars = ElementTree.fromstring(report.make_chart(results)).findall("{*}rect")
+    assert len(bars) == 6

@@ -4,10 +4,10 @@ import os
 
 import numpy as np
 import pytest
-from refusing import MIB, SANITIZED, capped, files_in, message_of
+from refusing import MIB, SANITIZED, capped, files_in, message_of, peak_bytes
 from running import DOUBLE, GLOBAL, floats, same
 
-MAX_SOURCE, MAX_DEPTH = 256 * MIB, 200
+MAX_SOURCE, MAX_DEPTH = 4096 * MIB, 200
 
 
 @pytest.fixture
@@ -18,22 +18,42 @@ def large(tmp_path):
         path.unlink()
 
 
-def assert_doubles(source):
+def assert_doubles(source, **caps):
     array = source.with_name("a.npy")
     np.save(array, floats(9))
-    capped("run", source, "--device=cpu", "-i", array, "--output-dir", source.parent, status=0)
+    capped(
+        "run", source, "--device=cpu", "-i", array, "--output-dir", source.parent, status=0, **caps
+    )
     same(np.load(source.with_name("arg0.npy")), 2 * floats(9))
 
 
 def test_largest_source(large):
-    # Brackets in comments are no nesting.
-    comments = (b"// " + b"({[<" * 255 + b"\n") * 1024
+    # The parser skips zeros, so most of the file need not be on the disk.
     with (large / "large.mlir").open("wb") as file:
-        for _ in range(MAX_SOURCE // MIB - 1):
-            file.write(comments)
+        # Brackets in comments are no nesting.
+        file.write((b"// " + b"({[<" * 255 + b"\n") * 1024)
+        file.seek(MAX_SOURCE - MIB)
         file.write(DOUBLE.rjust(MIB - 1).encode())
         assert file.tell() == MAX_SOURCE - 1
-    assert_doubles(large / "large.mlir")
+    assert_doubles(large / "large.mlir", memory=MAX_SOURCE + 2048 * MIB)
+
+
+@pytest.mark.skipif(SANITIZED, reason="ASan holds on to freed memory")
+@pytest.mark.parametrize("kind", ["resource", "dense"])
+def test_large_constants_take_at_most_three_times_their_source(run, large, kind):
+    values = floats(40 * MIB)
+    type, digits = f"tensor<{values.size}xf32>", values.tobytes().hex()
+    constant = "dense_resource<w>" if kind == "resource" else f'dense<"0x{digits}">'
+    blob = f'{{-# dialect_resources: {{builtin: {{w: "0x04000000{digits}"}}}} #-}}'
+    run.source.write_text(f"""func.func @main(%i: index) -> f32 {{
+      %w = arith.constant {constant} : {type}
+      %v = tensor.extract %w[%i] : {type}
+      return %v : f32
+    }}{blob if kind == "resource" else ""}""")
+    flags = ["--device=cpu", "-i", values.size - 3, "--output-dir", run.out]
+    peak = peak_bytes("run", run.source, *flags)
+    same(np.load(run.out / "result0.npy"), values[-3])
+    assert peak <= 3 * run.source.stat().st_size
 
 
 @pytest.mark.parametrize("size", [MAX_SOURCE + 1, 2**36])
@@ -43,7 +63,7 @@ def test_larger_source_is_refused(run, large, size, flag):
     (large / "large.mlir").write_text(DOUBLE)
     os.truncate(large / "large.mlir", size)
     message = message_of(capped("map", *([run.source, flag] if flag else []), large / "large.mlir"))
-    assert "large.mlir" in message and "256 MiB" in message
+    assert "large.mlir" in message and "4 GiB" in message
 
 
 def regions(depth):

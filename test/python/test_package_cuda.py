@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from calling import EXCHANGE, SAXPY, add, double, identity, random, two_steps
+from hosting import LAYERS
 from numpy.testing import assert_array_equal
 
 from scripts import tools
@@ -225,3 +226,31 @@ def test_any_call_to_the_driver_may_fail(heddle, gpu):
         failed.append(str(caught.value).split()[0])
     assert "cuLaunchKernel" in failed
     assert names(gpu.trace(kernel, 2, x, y, stream=STREAM)[1]) == ["cuLaunchKernel"]
+
+
+@on_mock
+def test_a_tensor_that_is_only_written_is_not_copied_and_nothing_waits(heddle, gpu):
+    source = """!t = tensor<64xf32>
+    func.func @f(%x: !t, %out: !t) -> !t {
+      %r = linalg.exp ins(%x : !t) outs(%out : !t) -> !t
+      return %r : !t
+    }"""
+    kernel, x, out = heddle.compile(source), gpu.array(random(64)), gpu.array(random(64))
+    _, calls = gpu.trace(lambda: kernel(x, out, stream=STREAM).shape)
+    assert names(calls) == ["cuMemAllocFromPoolAsync", "cuLaunchKernel", "cuMemFreeAsync"]
+    assert all(call.endswith(ON_STREAM) for call in calls), calls
+
+
+@on_mock
+def test_constants_are_uploaded_once_until_the_kernel_is_unloaded(heddle, gpu):
+    kernel, x = heddle.compile(LAYERS), gpu.array(random(8))
+
+    def count_uploads(kernel):
+        return names(gpu.trace(kernel, x, stream=STREAM)[1]).count("cuMemcpyHtoDAsync_v2")
+
+    assert [count_uploads(kernel) for _ in range(3)] == [1, 0, 0]
+    kernel.unload()
+    assert count_uploads(kernel) == 1
+    del kernel
+    gc.collect()
+    assert "cuModuleUnload" in gpu.log.read_text()

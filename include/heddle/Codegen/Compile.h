@@ -8,6 +8,10 @@
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 
+namespace mlir {
+class PassManager;
+} // namespace mlir
+
 namespace heddle {
 
 struct CompileOptions {
@@ -22,6 +26,8 @@ struct CompileOptions {
   /// Called when kernels are outlined and every access to memory is a simple
   /// load, store or atomic, while parallel loops still stand.
   std::function<mlir::LogicalResult(mlir::ModuleOp)> instrument;
+  /// Called with the passes before they run, to time them or print their IR.
+  std::function<mlir::LogicalResult(mlir::PassManager &)> observePasses;
 };
 
 struct KernelInfo {
@@ -46,6 +52,8 @@ struct CompiledProgram {
   std::vector<KernelInfo> kernels;
   /// Where the CPU device's barriers stand, by site number.
   std::vector<mlir::Location> syncSites;
+  /// Of the one allocation that holds the intermediates of static size.
+  int64_t workspaceBytes = 0;
 };
 
 /// Compiles the function `entry` of a mapped, bufferized module, which is left

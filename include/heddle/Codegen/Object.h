@@ -5,7 +5,7 @@
 
 namespace heddle {
 
-/// A host object that defines the C function `symbol` and nothing else.
+/// A host object that defines the C function `symbol`, and `symbol_unload`.
 llvm::Expected<std::string> emitObject(CompiledProgram &program,
                                        llvm::StringRef symbol);
 

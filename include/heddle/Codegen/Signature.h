@@ -18,6 +18,8 @@ struct Parameter {
   unsigned slot = 0;
   /// What the program may do to an argument's elements.
   bool isRead = false, isWritten = false;
+  /// Whether it is a tensor whose first elements never matter.
+  bool isOverwritten = false;
 
   unsigned getSizeSlot(unsigned dim) const { return slot + 1 + dim; }
   unsigned getStrideSlot(unsigned dim) const {

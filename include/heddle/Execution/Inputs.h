@@ -26,6 +26,19 @@ struct Input {
 llvm::Expected<std::vector<Input>>
 resolveInputs(mlir::func::FuncOp entry, llvm::ArrayRef<std::string> texts);
 
+/// Files that give arguments. An empty path gives none.
+struct InputFiles {
+  /// Holds `argN.npy` for each argument that the weights do not give.
+  std::string folder;
+  /// In the safetensors format; gives the arguments that have a `heddle.name`.
+  std::string weights;
+};
+
+/// The same, with `texts` for only the arguments that `files` do not give.
+llvm::Expected<std::vector<Input>>
+resolveInputs(mlir::func::FuncOp entry, llvm::ArrayRef<std::string> texts,
+              const InputFiles &files);
+
 /// Fixes the shapes of `entry`'s arguments as those of `inputs`, and declares
 /// them distinct and aligned.
 void specialize(mlir::func::FuncOp entry, llvm::ArrayRef<Input> inputs,

@@ -15,6 +15,8 @@ struct NpyFile {
   bool isBigEndian = false, isFortranOrder = false;
   llvm::SmallVector<int64_t> shape;
   llvm::StringRef data;
+  /// Set for a tensor of another kind of file, which can hold bf16 itself.
+  bool isBfloat = false;
 
   /// Checks that `contents` is a whole file of numbers.
   static llvm::Expected<NpyFile> parse(llvm::StringRef contents);

@@ -23,6 +23,19 @@ constexpr llvm::StringLiteral kOnceAttrName = "heddle.once";
 /// On a kernel's outermost loop: the blocks that should fit on a core at once.
 constexpr llvm::StringLiteral kMinBlocksAttrName = "heddle.min_blocks";
 
+/// Marks a function that holds the work of one kernel.
+constexpr llvm::StringLiteral kKernelAttrName = "heddle.kernel";
+
+/// The name under which an op or a kernel's function has its `ConfigAttr`.
+constexpr llvm::StringLiteral kConfigAttrName = "heddle.config";
+
+/// On an argument: the name of its tensor in a file of weights.
+constexpr llvm::StringLiteral kNameAttrName = "heddle.name";
+
+/// Marks a copy of a product that the source uses twice. It must be rounded, as
+/// all its copies are, and so fuses into no multiply-add.
+constexpr llvm::StringLiteral kRoundedAttrName = "heddle.rounded";
+
 } // namespace heddle
 
 #endif // HEDDLE_IR_HEDDLE_H

@@ -39,6 +39,29 @@ def Heddle_GlobalMappingAttr : AttrDef<Heddle_Dialect, "GlobalMapping",
   let hasCustomAssemblyFormat = 1;
 }
 
+def Heddle_ConfigAttr : AttrDef<Heddle_Dialect, "Config"> {
+  let mnemonic = "config";
+  let summary = "How the automatic schedule builds one kernel";
+  let description = [{
+    Stands as `heddle.config` on a kernel's function after `--heddle-configure`.
+    Write one on a `linalg` op or a parallel loop, and its kernel is built that
+    way or refused. Heddle chooses the fields that are left out.
+    [Automatic schedules](schedules.md#configurations) says what they mean to
+    each strategy.
+
+    ```mlir
+    #heddle.config<strategy = "contraction", tile = [32, 64, 16], splits = 4>
+    ```
+  }];
+  let parameters = (ins OptionalParameter<"::mlir::StringAttr">:$strategy,
+                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$tile,
+                        OptionalParameter<"std::optional<int64_t>">:$warps,
+                        OptionalParameter<"std::optional<int64_t>">:$vector,
+                        OptionalParameter<"std::optional<int64_t>">:$stages,
+                        OptionalParameter<"std::optional<int64_t>">:$splits);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 def Heddle_LinearIdOp : Op<Heddle_Dialect, "linear_id", [Pure,
     DeclareOpInterfaceMethods<InferIntRangeInterface, ["inferResultRanges"]>]> {
   let summary = "The thread's linear id in its block";

@@ -41,6 +41,13 @@ struct Target {
   /// The widest access of one thread, and so the alignment worth having.
   int64_t vectorBytes = 16;
   int64_t warpsPerWarpgroup = 4;
+  /// Of the largest card that is common.
+  int64_t cores = 108;
+  /// The threads of a block that has no reason to be another size, and the
+  /// number of such blocks that keeps all cores busy.
+  int64_t usualThreads = 256, fillingBlocks = 1024;
+  int64_t maxRegisters = 255;
+  int64_t maxParameterBytes = 4096;
 };
 
 llvm::ArrayRef<Target> getTargets();

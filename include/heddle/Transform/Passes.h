@@ -1,6 +1,7 @@
 #ifndef HEDDLE_TRANSFORM_PASSES_H
 #define HEDDLE_TRANSFORM_PASSES_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace heddle {

@@ -24,12 +24,87 @@ def HeddleMap : Pass<"heddle-map"> {
   ];
 }
 
+def HeddlePrepare : Pass<"heddle-prepare", "::mlir::ModuleOp"> {
+  let summary = "Inline, fold constants and drop unused results";
+  let description = [{
+    The first stage of an automatic schedule. It leaves each of the host's
+    `linalg` ops on tensors as a `linalg.generic` with an output of its own.
+  }];
+}
+
+def HeddlePartition : Pass<"heddle-partition", "::mlir::ModuleOp"> {
+  let summary = "Cut the host's parallel work into kernel functions";
+  let description = [{
+    Fuses and bufferizes the output of `--heddle-prepare`. Each kernel becomes a
+    private function marked `heddle.kernel`, which holds `linalg` ops or one
+    `scf.parallel`, and the host calls it.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_80"}],
+           "The GPU to schedule for">,
+    Option<"merge", "merge", "bool", "true",
+           "Keep one of each set of equal kernels">
+  ];
+}
+
+def HeddleConfigure : Pass<"heddle-configure", "::mlir::ModuleOp"> {
+  let summary = "Give each kernel function its #heddle.config";
+  let description = [{
+    Completes the configuration that each `heddle.kernel` function has, or chooses
+    one. It fails, with the reason, on one that cannot be built.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_80"}],
+           "The GPU to schedule for">
+  ];
+}
+
+def HeddleScheduleKernels : Pass<"heddle-schedule-kernels", "::mlir::ModuleOp"> {
+  let summary = "Build each kernel function's work as mapped scf.forall";
+  let description = [{
+    Obeys the `heddle.config` of each `heddle.kernel` function, on all cores.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_80"}],
+           "The GPU to schedule for">
+  ];
+}
+
+def HeddleInlineKernels : Pass<"heddle-inline-kernels", "::mlir::ModuleOp"> {
+  let summary = "Inline the kernel functions that have one caller";
+  let description = [{
+    The others become plain `no_inline` functions, each of which is mapped and
+    compiled once.
+  }];
+  let options = [Option<"all", "all", "bool", "false", "Inline them all">];
+}
+
+def HeddleApplySchedule : Pass<"heddle-apply-schedule", "::mlir::ModuleOp"> {
+  let summary = "Apply the module's own schedule, and remove it";
+  let description = [{
+    Runs `@__transform_main` with upstream's mapping ops replaced by Heddle's,
+    bufferizes, and maps what the schedule left inside launches.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_80"}],
+           "The GPU for each mapping op that names none">
+  ];
+}
+
+def HeddleFinishMapping : Pass<"heddle-finish-mapping", "::mlir::ModuleOp"> {
+  let summary = "Leave mapped kernels as stock MLIR can lower them";
+  let description = [{
+    Turns each `memref.copy` in a launch into a `linalg.copy`.
+  }];
+}
+
 def HeddleSchedule : Pass<"heddle-schedule", "::mlir::ModuleOp"> {
   let summary = "Turn linalg and unmapped parallel loops into mapped scf.forall";
   let description = [{
     Fuses and bufferizes the module, and picks tiles and mappings for the host's
     linalg ops, `scf.parallel` loops and `scf.forall` loops without a mapping.
-    Reductions may be reassociated. Run `--heddle-map` afterwards.
+    Reductions may be reassociated. It runs `--heddle-prepare` to
+    `--heddle-inline-kernels=all` in turn. Run `--heddle-map` afterwards.
   }];
   let options = [
     Option<"target", "target", "std::string", [{"sm_80"}],

@@ -22,7 +22,10 @@ const char *heddleGetDeviceName(HeddleDevice device);
 
 /* Device memory, aligned to 256 bytes. */
 int heddleAllocate(HeddleDevice device, size_t bytes, void **pointer);
+/* Waits for all work on the GPU that owns `pointer`. */
 int heddleFree(HeddleDevice device, void *pointer);
+/* Frees once the work now on `stream` is done, and does not wait. */
+int heddleFreeAsync(HeddleDevice device, void *pointer, void *stream);
 
 /* These wait for `stream`, a CUstream or null, and return when done. */
 int heddleCopyToDevice(HeddleDevice device, void *to, const void *from,

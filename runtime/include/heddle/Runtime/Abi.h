@@ -47,6 +47,15 @@ enum class Wait : uint8_t { None, Block, Warp, Shuffle };
 /// Bits of `heddleBindArgument`'s flags.
 enum ArgumentFlag : uint8_t { NoAlias = 1, Written = 2 };
 
+/// A launch is queued as 8-byte words: these, and then one for each parameter.
+/// The sizes are those of `heddleLaunch`.
+enum LaunchWord : uint8_t {
+  KernelWord = 0,
+  CountWord = 1,
+  SizesWord = 2,
+  ParametersWord = 9
+};
+
 } // namespace heddle::runtime
 
 extern "C" {
@@ -54,6 +63,9 @@ extern "C" {
 /// Runs `program`'s host code, and returns 0 or else sets the last error.
 int heddleInvoke(heddle::runtime::Program *program, int64_t *slots,
                  void *stream);
+
+/// Waits for the device, and frees all that `program` has loaded.
+int heddleUnload(heddle::runtime::Program *program);
 
 // The rest is for code that `heddleInvoke` runs. None of it returns on failure.
 
@@ -75,6 +87,15 @@ void *heddleHostAccess(void *pointer, int64_t bytes, int64_t writes);
 void heddleCopyBuffer(void *to, void *from, int64_t bytes);
 /// `sizes` holds the grid, the block and the bytes of dynamic shared memory.
 void heddleLaunch(int64_t kernel, const int64_t *sizes, void **arguments);
+
+/// Comes before the next two, and returns the call's workspace. `token` is a
+/// word of the program's that starts as 0.
+void *heddleBegin(int64_t *token, int64_t workspaceBytes);
+/// Like `heddleMapGlobal`, but the copy lasts until the program is unloaded.
+void *heddleMapConstant(void *host, int64_t bytes);
+/// Like `heddleLaunch`, but the launch may wait for others, to go with them as
+/// one graph. See `LaunchWord`.
+void heddleQueue(int64_t *words);
 
 // For kernels on the CPU device.
 

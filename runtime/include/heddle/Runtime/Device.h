@@ -6,6 +6,7 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -30,9 +31,37 @@ struct Launch {
 
 enum class Direction : uint8_t { ToDevice, ToHost, OnDevice };
 
+/// What a stream is, as far as sharing memory goes.
+struct Queue {
+  /// Neither is reused for another context or stream.
+  uint64_t context = 0, stream = 0;
+  /// Whether the caller records the stream's work, to run it later.
+  bool isCapturing = false;
+  /// Whether launches gain by going together.
+  bool takesBatches = false;
+};
+
+/// Launches in a row; see `LaunchWord`.
+struct Batch {
+  std::vector<int64_t> words;
+  /// Where each launch starts in `words`.
+  std::vector<size_t> starts;
+
+  /// The launch at `words`, whose arguments are listed in `pointers`.
+  static Launch read(int64_t *words, std::vector<void *> &pointers);
+};
+
+/// What a device keeps of one batch, to launch the next one faster.
+struct Replay {
+  virtual ~Replay() = default;
+};
+
+class Shelf;
+
 /// Where kernels run. A function that returns false has set the last error.
 class Device {
 public:
+  Device();
   virtual ~Device() = default;
 
   /// Must succeed on a thread before that uses the device.
@@ -66,7 +95,22 @@ public:
   virtual bool startTimer(void *stream);
   virtual bool stopTimer(void *stream, double *seconds);
 
+  virtual bool identify(void *stream, Queue *queue);
+  /// `replay` is what the last call with a like batch left there, or null.
+  virtual bool launchAll(Program &program, Batch &batch,
+                         std::unique_ptr<Replay> &replay, void *stream);
+  /// Runs `work` at once, on the stream that it is given, although this thread
+  /// is capturing.
+  virtual bool bypassCapture(const std::function<bool(void *)> &work) {
+    return work(nullptr);
+  }
+  virtual bool unloadKernels(Program & /*program*/) { return true; }
+
+  /// The constants and workspaces of the programs that have run here.
+  Shelf &getShelf() { return *shelf; }
+
 private:
+  std::shared_ptr<Shelf> shelf;
   std::chrono::steady_clock::time_point started;
 };
 
@@ -116,6 +160,9 @@ std::vector<std::pair<const char *, void *>> getSymbols();
 
 /// `heddleInvoke` on a device of the caller's choice.
 bool invoke(Program &program, Device &device, int64_t *slots, void *stream);
+
+/// `heddleUnload` on such a device. No call of `program` may be under way.
+bool unload(Program &program, Device &device);
 
 } // namespace heddle::runtime
 

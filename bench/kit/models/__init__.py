@@ -1,0 +1,47 @@
+"""Whole models, which the kit's own compiler builds and times on seeded weights."""
+
+from __future__ import annotations
+
+import json
+import lzma
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from bench.kit.workers import start_worker
+
+FOLDER = Path(__file__).parent
+MODELS = ["minilm", "resnet18", "distilgpt2", "gpt2", "smollm2", "vit", "whisper"]
+COMPILER, LIBDEVICE = "heddle.xz", "nvvm/libdevice/libdevice.10.bc"
+
+
+def read_model(name: str) -> str:
+    return lzma.decompress((FOLDER / f"{name}.mlir.xz").read_bytes()).decode()
+
+
+def measure(kit: Path, manifest: dict[str, Any], deadline: float) -> dict[str, float | str]:
+    """The seconds of each model, or a verdict."""
+    times: dict[str, float | str] = {}
+    if not manifest["models"]:
+        return times
+    # The kit's own folder may be read-only.
+    with tempfile.TemporaryDirectory() as scratch:
+        compiler, source = Path(scratch, "heddle"), Path(scratch, "model.mlir")
+        compiler.write_bytes(lzma.decompress((kit / COMPILER).read_bytes()))
+        compiler.chmod(0o755)
+        for name in manifest["models"]:
+            text = read_model(name)
+            source.write_text(text)
+            signature = text.partition("func.func @main(")[2].partition(") ->")[0]
+            inputs = [f"--input={type}" for type in re.findall(r"tensor<([^>]*)>", signature)]
+            flags = ["--json", f"--device={manifest['device']}"]
+            flags += ["--runs=1"] if manifest["small"] else []
+            command = ["env", f"CUDA_HOME={kit}", str(compiler), "bench", str(source)]
+            verdict, output = start_worker([*command, *inputs, *flags], deadline)
+            if verdict == "ok":
+                times[name] = json.loads(output[output.index("{") :])["seconds"]
+            else:
+                times[name] = verdict
+                print(f"--- {name}: {verdict}", *output.splitlines()[:30], sep="\n")
+    return times

@@ -1,0 +1,111 @@
+#ifndef HEDDLE_LIB_CHECK_CHECKER_H
+#define HEDDLE_LIB_CHECK_CHECKER_H
+
+#include "Counters.h"
+#include "Ordering.h"
+#include "heddle/Execution/Executable.h"
+
+#include <unordered_map>
+
+namespace heddle {
+
+/// Watches one run of an instrumented program.
+class Checker final : public runtime::Observer {
+public:
+  /// With `inOrder`, races are between iterations of the program's parallel
+  /// loops; otherwise they are between threads.
+  Checker(const Sites &sites, const CompiledProgram &program,
+          const Target &target, bool inOrder);
+
+  /// Loads `program`, which is the one given above, and runs it.
+  llvm::Expected<Outputs> run(CompiledProgram &program,
+                              llvm::ArrayRef<Array> inputs, bool reversed);
+
+  bool countsTraffic = true;
+  std::vector<Finding> findings;
+  std::vector<KernelCounts> kernels;
+  /// The kernel that was running when the run ended, if any.
+  mlir::LocationAttr lastKernel;
+
+  // Called by instrumented code.
+  template <bool InOrder>
+  bool access(int64_t site, uintptr_t base, uintptr_t address, int64_t badDim,
+              int64_t badIndex, int64_t badSize);
+  /// Settles the commonest access, a faultless read of one granule in the
+  /// buffer that its site read before. Changes nothing if it is any other.
+  template <bool InOrder>
+  [[gnu::always_inline]] inline bool readAgain(int64_t site, uintptr_t base,
+                                               uintptr_t address);
+  void countRead(int64_t site, uintptr_t address);
+  void declare(int64_t site, uintptr_t begin, int64_t bytes);
+  std::vector<int64_t> pendingSizes;
+  ShadowMemory memory;
+  ThreadOrder threads;
+  LoopOrder loops;
+
+private:
+  void beginLaunch(const runtime::Launch &launch) override;
+  void endLaunch() override;
+  void beginBlock(const Dim3 &) override;
+  void endBlock() override;
+  void resume(int32_t thread) override { threads.resume(thread); }
+  void pauseWarp() override { counters.flush(); }
+  void passBarrier(int32_t site) override;
+  void passWarpSync(int32_t site, int32_t firstThread, uint64_t lanes) override;
+  void diverge(runtime::Wait wait, int32_t site, int32_t thread,
+               int32_t otherSite, int32_t other) override;
+
+  template <bool InOrder>
+  void touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
+             Record current);
+  template <bool InOrder, typename Precedes>
+  [[gnu::always_inline]] inline bool remember(Record *pair, Record current,
+                                              Precedes precedes) const;
+  bool isCounting() const { return countsTraffic && threads.isInKernel(); }
+  uint64_t getBirth(const BufferSite &site) const;
+
+  // The reports, in Findings.cpp.
+  Finding *addFinding(Finding::Kind kind, mlir::Location loc,
+                      mlir::LocationAttr other, int64_t count = 1);
+  Finding describe(const ShadowBuffer *buffer, uintptr_t address,
+                   Record record) const;
+  void reportRace(const ShadowBuffer &buffer, uint64_t granule, Record current,
+                  Record earlier);
+  void reportOutside(int64_t site, uintptr_t base, uintptr_t address,
+                     int64_t badDim, int64_t badIndex, int64_t badSize);
+  void noteUnwritten(const ShadowBuffer &buffer, uint64_t granule, Record read);
+  void reportUnwritten(bool alsoGlobal);
+
+  const Sites &sites;
+  std::vector<mlir::Location> syncSites;
+  bool inOrder;
+  Counters counters;
+  int64_t dynamicBytes = 0;
+  /// For each site, the buffer that it last touched, while that is valid.
+  struct Recent {
+    ShadowBuffer *buffer = nullptr;
+    uint64_t generation = 0;
+    /// What `readAgain` needs of it, at hand. It declines with no granules.
+    uintptr_t base = 0, begin = 0;
+    uint64_t granules = 0;
+    Record *writes = nullptr, *reads = nullptr;
+    uint64_t birth = 0;
+    uint8_t shift = 0;
+    bool isScratch = false, isPerWorker = false;
+  };
+  std::vector<Recent> recent;
+  /// Two records cannot stand for a warp whose lanes meet in parts.
+  std::unordered_map<const Record *, llvm::SmallVector<Record>> overflow;
+  llvm::DenseMap<std::tuple<unsigned, const void *, const void *>, size_t>
+      folded;
+  /// Reads of unwritten memory, by address, that may yet turn out to be races.
+  struct Unwritten {
+    Finding finding;
+    bool isGlobal;
+  };
+  std::map<std::pair<uintptr_t, int64_t>, Unwritten> unwritten;
+};
+
+} // namespace heddle
+
+#endif // HEDDLE_LIB_CHECK_CHECKER_H

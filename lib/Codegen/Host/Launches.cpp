@@ -1,0 +1,266 @@
+#include "Codegen/Stages.h"
+#include "heddle/Codegen/RuntimeCalls.h"
+#include "heddle/Runtime/Abi.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace heddle;
+
+/// The parts of a buffer that its type leaves open, in parameter order.
+static SmallVector<Value *> getOpenParts(BufferParts &parts) {
+  auto [strides, offset] = parts.type.getStridesAndOffset();
+  SmallVector<Value *> open = {&parts.base};
+  if (ShapedType::isDynamic(offset))
+    open.push_back(&parts.offset);
+  for (auto [dim, size] : llvm::enumerate(parts.type.getShape())) {
+    if (ShapedType::isDynamic(size))
+      open.push_back(&parts.sizes[dim]);
+    if (ShapedType::isDynamic(strides[dim]))
+      open.push_back(&parts.strides[dim]);
+  }
+  return open;
+}
+
+/// Replaces each buffer parameter by a bare pointer and its open parts.
+static void flattenParameters(gpu::GPUFuncOp kernel) {
+  SmallVector<NamedAttrList> pointers;
+  for (unsigned index : llvm::seq(kernel.getNumArguments()))
+    pointers.emplace_back(kernel.getArgAttrDict(index));
+  Block &body = kernel.front();
+  auto builder = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &body);
+  SmallVector<Type> types;
+  SmallVector<DictionaryAttr> attributes;
+  for (NamedAttrList &pointer : pointers) {
+    BlockArgument old = body.getArgument(types.size());
+    auto add = [&](Type type) {
+      types.push_back(type);
+      attributes.push_back(
+          std::exchange(pointer, {}).getDictionary(kernel.getContext()));
+      return body.insertArgument(types.size() - 1, type, old.getLoc());
+    };
+    if (auto type = dyn_cast<MemRefType>(old.getType())) {
+      SmallVector<Value> unset(type.getRank());
+      BufferParts parts{type, {}, {}, unset, unset};
+      for (Value *part : getOpenParts(parts))
+        *part = add(part == &parts.base
+                        ? Type(builder.getType<LLVM::LLVMPointerType>())
+                        : builder.getI64Type());
+      old.replaceAllUsesWith(parts.join(builder));
+    } else {
+      old.replaceAllUsesWith(add(old.getType()));
+    }
+    body.eraseArgument(old.getArgNumber());
+  }
+  kernel.setFunctionType(builder.getFunctionType(types, {}));
+  kernel.setAllArgAttrs(attributes);
+}
+
+/// Refuses `size` if it cannot be launched: now if it is constant, else later.
+static LogicalResult checkSize(ImplicitLocOpBuilder &builder, Value size,
+                               int64_t limit, StringRef what) {
+  std::string message =
+      llvm::formatv("{0} of a launch must be from 1 to {1}", what, limit);
+  if (std::optional<int64_t> constant = getConstantIntValue(size)) {
+    if (*constant >= 1 && *constant <= limit)
+      return success();
+    return emitError(builder.getLoc()) << message << ", not " << *constant;
+  }
+  Value below = arith::SubIOp::create(builder, size, buildInt(builder, 1));
+  cf::AssertOp::create(builder,
+                       arith::CmpIOp::create(builder, arith::CmpIPredicate::ult,
+                                             below, buildInt(builder, limit)),
+                       message);
+  return success();
+}
+
+static func::FuncOp getFunction(OpBuilder &builder) {
+  return builder.getBlock()->getParent()->getParentOfType<func::FuncOp>();
+}
+
+/// Room for a `type` on the stack of the function being built.
+static Value reserve(ImplicitLocOpBuilder &builder, Type type) {
+  // In a loop, the stack would grow with each launch.
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(&getFunction(builder).front());
+  return LLVM::AllocaOp::create(builder,
+                                builder.getType<LLVM::LLVMPointerType>(), type,
+                                buildInt(builder, 1));
+}
+
+static bool fitsInWord(Type type) {
+  return isa<LLVM::LLVMPointerType>(type) ||
+         (type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 64);
+}
+
+/// The words that all launches of one length in one function are written to.
+using Spares = DenseMap<std::pair<Operation *, size_t>, Value>;
+
+static void queue(ImplicitLocOpBuilder &builder, int64_t kernel,
+                  ValueRange sizes, ValueRange parameters, Spares &spares) {
+  SmallVector<Value> words = {
+      buildInt(builder, kernel),
+      buildInt(builder, static_cast<int64_t>(parameters.size()))};
+  static_assert(runtime::SizesWord == 2);
+  llvm::append_range(words, sizes);
+  llvm::append_range(words, parameters);
+  Type word = builder.getI64Type();
+  Value &memory = spares[{getFunction(builder), words.size()}];
+  if (!memory)
+    memory = reserve(builder, LLVM::LLVMArrayType::get(word, words.size()));
+  for (auto [index, value] : llvm::enumerate(words)) {
+    Value place = LLVM::GEPOp::create(
+        builder, memory.getType(), word, memory,
+        ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(index)});
+    // The runtime compares whole words.
+    if (value.getType().isIntOrFloat() &&
+        value.getType().getIntOrFloatBitWidth() < 64)
+      LLVM::StoreOp::create(builder, buildInt(builder, 0), place);
+    LLVM::StoreOp::create(builder, value, place);
+  }
+  callRuntime(builder, "heddleQueue", nullptr, memory);
+}
+
+static Value storeStruct(ImplicitLocOpBuilder &builder, ValueRange values) {
+  auto type = LLVM::LLVMStructType::getLiteral(
+      builder.getContext(), llvm::to_vector(values.getTypes()));
+  Value memory = reserve(builder, type);
+  Type pointer = memory.getType();
+  for (auto [index, value] : llvm::enumerate(values))
+    LLVM::StoreOp::create(
+        builder, value,
+        LLVM::GEPOp::create(
+            builder, pointer, type, memory,
+            ArrayRef<LLVM::GEPArg>{0, static_cast<int32_t>(index)}));
+  return memory;
+}
+
+static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
+                                 const Target &target, Spares &spares) {
+  ImplicitLocOpBuilder builder(launch.getLoc(), launch);
+  if (launch.hasClusterSize())
+    return emitError(launch.getLoc())
+           << "launches with clusters are not supported; drop the cluster size";
+  auto toWord = [&](Value value) -> Value {
+    if (value.getType().isIndex())
+      return builder.createOrFold<arith::IndexCastOp>(builder.getI64Type(),
+                                                      value);
+    return value.getType().isInteger(64) ? value
+                                         : builder.createOrFold<arith::ExtSIOp>(
+                                               builder.getI64Type(), value);
+  };
+  SmallVector<Value> sizes;
+  for (auto [dims, limits, what] :
+       {std::tuple(launch.getGridSizeOperandValues(), target.maxGrid, "grid"),
+        std::tuple(launch.getBlockSizeOperandValues(), target.maxBlock,
+                   "block")})
+    for (auto [axis, size, limit] : llvm::zip(
+             StringRef("xyz"), std::array{dims.x, dims.y, dims.z}, limits))
+      if (failed(checkSize(
+              builder, sizes.emplace_back(toWord(size)), limit,
+              llvm::formatv("the {0} size along {1}", what, axis).str())))
+        return failure();
+  Value threads = builder.createOrFold<arith::MulIOp>(
+      builder.createOrFold<arith::MulIOp>(sizes[3], sizes[4]), sizes[5]);
+  Value bytes = launch.getDynamicSharedMemorySize();
+  sizes.push_back(bytes ? toWord(bytes) : buildInt(builder, 0));
+  if (failed(checkSize(builder, threads, target.maxThreads,
+                       "the number of threads in a block")) ||
+      failed(checkSize(
+          builder,
+          builder.createOrFold<arith::SelectOp>(
+              builder.createOrFold<arith::CmpIOp>(
+                  arith::CmpIPredicate::eq, sizes.back(), buildInt(builder, 0)),
+              buildInt(builder, 1), sizes.back()),
+          target.maxWorkgroupBytes, "any dynamic shared memory")))
+    return failure();
+
+  LLVMTypeConverter converter(builder.getContext());
+  SmallVector<Value> parameters;
+  for (Value operand : launch.getKernelOperands()) {
+    if (isa<MemRefType>(operand.getType())) {
+      BufferParts parts = BufferParts::split(builder, operand);
+      for (Value *part : getOpenParts(parts))
+        parameters.push_back(*part);
+      continue;
+    }
+    Type type = converter.convertType(operand.getType());
+    if (!type || isa<BaseMemRefType>(operand.getType()))
+      return emitError(launch.getLoc())
+             << "a kernel cannot take a value of type " << operand.getType()
+             << "; pass ranked buffers and scalars";
+    parameters.push_back(
+        UnrealizedConversionCastOp::create(builder, type, operand)
+            .getResult(0));
+  }
+  if (llvm::all_of(ValueRange(parameters).getTypes(), fitsInWord)) {
+    queue(builder, kernel, sizes, parameters, spares);
+  } else {
+    for (Value &parameter : parameters)
+      parameter = storeStruct(builder, parameter);
+    callRuntime(builder, "heddleLaunch", nullptr,
+                {buildInt(builder, kernel), storeStruct(builder, sizes),
+                 storeStruct(builder, parameters)});
+  }
+  launch.erase();
+  return success();
+}
+
+static void cover(Dim3 &most, gpu::KernelDim3 sizes) {
+  for (auto [bound, size] :
+       llvm::zip(most, std::array{sizes.x, sizes.y, sizes.z}))
+    bound = std::clamp<int64_t>(getConstantIntValue(size).value_or(INT32_MAX),
+                                bound, INT32_MAX);
+}
+
+LogicalResult heddle::lowerLaunches(ModuleOp module,
+                                    const CompileOptions &options,
+                                    std::vector<KernelInfo> &kernels) {
+  Spares spares;
+  SymbolTableCollection symbols;
+  llvm::MapVector<gpu::GPUFuncOp, SmallVector<gpu::LaunchFuncOp>> launches;
+  WalkResult result = module.walk([&](gpu::LaunchFuncOp launch) -> WalkResult {
+    auto kernel = symbols.lookupNearestSymbolFrom<gpu::GPUFuncOp>(
+        launch, launch.getKernel());
+    if (!kernel)
+      return emitError(launch.getLoc())
+             << "this kernel is not a gpu.func; give the program as it was "
+                "before its kernels were lowered";
+    launches[kernel].push_back(launch);
+    return success();
+  });
+  if (result.wasInterrupted())
+    return failure();
+
+  for (auto &[kernel, uses] : launches)
+    flattenParameters(kernel);
+  for (auto &[kernel, uses] : launches) {
+    // All kernels go in one module, and PTX allows few characters in a name.
+    std::string name = kernel.getName().str();
+    std::replace_if(
+        name.begin(), name.end(), [](char c) { return !llvm::isAlnum(c); },
+        '_');
+    name = llvm::formatv("{0}{1}_{2}", llvm::isAlpha(name.front()) ? "" : "k",
+                         name, kernels.size());
+    kernel.setName(name);
+    KernelInfo info{name, kernel.getLoc()};
+    for (gpu::LaunchFuncOp launch : uses) {
+      cover(info.maxGrid, launch.getGridSizeOperandValues());
+      cover(info.maxBlock, launch.getBlockSizeOperandValues());
+      if (!options.sharesMemory &&
+          llvm::any_of(launch.getKernelOperands().getTypes(), isKernelMemory))
+        return emitError(launch.getLoc())
+               << "this kernel uses workgroup or private memory that the host "
+                  "allocated; make that buffer an attribution of the launch";
+      if (failed(lowerLaunch(launch, kernels.size(), *options.target, spares)))
+        return failure();
+    }
+    kernels.push_back(info);
+  }
+  return success();
+}

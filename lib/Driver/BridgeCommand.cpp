@@ -1,0 +1,84 @@
+// What the Python package asks of its copy of the command: the entry's types
+// and, given an output file, an object to load and the way to call it.
+
+#include "CheckOutput.h"
+#include "Job.h"
+#include "heddle/Codegen/Object.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace heddle;
+namespace json = llvm::json;
+
+static json::Array describe(ArrayRef<int64_t> sizes) {
+  json::Array list;
+  for (int64_t size : sizes)
+    list.push_back(ShapedType::isStatic(size) ? json::Value(size) : nullptr);
+  return list;
+}
+
+static json::Object describe(Type type) {
+  json::Object object{
+      {"name", toJson(llvm::formatv("{0}", type).str())},
+      {"element",
+       toJson(llvm::formatv("{0}", getElementTypeOrSelf(type)).str())},
+      {"is_tensor", isa<TensorType>(type)},
+      {"shape", nullptr},
+      {"strides", nullptr}};
+  if (isa<MemRefType, RankedTensorType>(type))
+    object["shape"] = describe(cast<ShapedType>(type).getShape());
+  auto buffer = dyn_cast<MemRefType>(type);
+  if (buffer && buffer.isStrided() && !buffer.getLayout().isIdentity())
+    object["strides"] = describe(buffer.getStridesAndOffset().first);
+  return object;
+}
+
+static json::Array describe(TypeRange types) {
+  json::Array list;
+  for (Type type : types)
+    list.push_back(describe(type));
+  return list;
+}
+
+static LogicalResult bridge(Job &job) {
+  if (failed(job.load(/*needsInputs=*/false)))
+    return failure();
+  auto entry = job.program->lookupSymbol<func::FuncOp>(job.entry);
+  if (job.options.output == "-") {
+    llvm::outs() << json::Object{
+        {"entry", toJson(StringRef(job.entry))},
+        {"arguments", describe(entry.getArgumentTypes())}};
+    return success();
+  }
+
+  CompileOptions settings = job.getCompileOptions();
+  settings.forCpu = job.options.device == DeviceChoice::Cpu;
+  std::optional<CompiledProgram> program;
+  if (failed(job.map()) || !(program = job.compile(settings)))
+    return failure();
+  llvm::Expected<std::string> object = emitProgram(*program);
+  if (!object)
+    return report(object.takeError());
+  json::Object answer;
+  for (auto [key, parameters] :
+       {std::pair("arguments", &program->signature.arguments),
+        std::pair("results", &program->signature.results)}) {
+    json::Array list;
+    for (const Parameter &parameter : *parameters)
+      list.push_back(json::Object{
+          {"type", describe(parameter.buffer ? Type(parameter.buffer)
+                                             : parameter.element)},
+          {"slot", parameter.slot},
+          {"is_written", parameter.isWritten},
+          {"is_overwritten", parameter.isOverwritten}});
+    answer[key] = std::move(list);
+  }
+  answer["slots"] = program->signature.numSlots;
+  llvm::outs() << std::move(answer);
+  return report(writeFiles(OutputFile{
+      job.options.output, [&](raw_ostream &out) { out << *object; }}));
+}
+
+Status heddle::bridgeCommand(Job &job) {
+  return succeeded(bridge(job)) ? Status::Done : Status::Refused;
+}

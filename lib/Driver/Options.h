@@ -1,0 +1,52 @@
+#ifndef HEDDLE_LIB_DRIVER_OPTIONS_H
+#define HEDDLE_LIB_DRIVER_OPTIONS_H
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace heddle {
+
+enum class Command : uint8_t {
+  Map,
+  Compile,
+  Run,
+  Check,
+  Explain,
+  Bench,
+  Bridge
+};
+enum class Stage : uint8_t { Prepare, Partition, Configure, Schedule, Map };
+enum class Emit : uint8_t { Isa, Ptx, Cubin, Llvm, Object };
+enum class DeviceChoice : uint8_t { Auto, Cuda, Cpu };
+
+/// The command line. An empty string was not given.
+struct Options {
+  Command command = Command::Map;
+  std::string file, schedule, reference, entry, target;
+  std::string inputDir, weights;
+  std::string output, outputDir, symbol, html;
+  /// The architecture of the GPU that the Python package found.
+  std::string gpu;
+  std::vector<std::string> inputs;
+  Stage lastStage = Stage::Map;
+  Emit emit = Emit::Isa;
+  DeviceChoice device = DeviceChoice::Auto;
+  uint64_t seed = 0;
+  unsigned runs = 1;
+  std::optional<double> rtol, atol, timeout;
+  bool specialize = true, fuseMultiplyAdd = true;
+  bool inOrder = false, json = false, counters = false;
+
+  bool hasInputs() const {
+    return !inputs.empty() || !inputDir.empty() || !weights.empty();
+  }
+};
+
+/// Prints what is wrong, and returns nothing, if the line is not valid.
+std::optional<Options> parseOptions(int argc, char **argv, const char *version);
+
+} // namespace heddle
+
+#endif // HEDDLE_LIB_DRIVER_OPTIONS_H

@@ -1,0 +1,32 @@
+// The whole pipeline. After `map`, `compile` goes on with its own passes:
+//
+//   heddle-isolate, heddle-simplify-host, heddle-lower-to-loops,
+//   heddle-outline, heddle-add-interface, heddle-call-runtime,
+//   heddle-lower-kernels, heddle-compile-kernels, heddle-compile-host
+
+#include "Pipeline.h"
+#include "heddle/Transform/Passes.h"
+
+using namespace mlir;
+using namespace heddle;
+
+void heddle::populatePipeline(OpPassManager &passes,
+                              const PipelineOptions &options) {
+  std::string target = options.target->name.str();
+  auto add = [&](Stage stage, std::unique_ptr<Pass> pass) {
+    if (stage <= options.last)
+      passes.addPass(std::move(pass));
+  };
+  if (options.hasSchedule) {
+    add(Stage::Map, createHeddleApplySchedule({target}));
+  } else {
+    add(Stage::Prepare, createHeddlePrepare());
+    add(Stage::Partition,
+        createHeddlePartition({target, options.mergesKernels}));
+    add(Stage::Configure, createHeddleConfigure({target}));
+    add(Stage::Schedule, createHeddleScheduleKernels({target}));
+    add(Stage::Schedule, createHeddleInlineKernels());
+    add(Stage::Map, createHeddleMap({target}));
+  }
+  add(Stage::Map, createHeddleFinishMapping());
+}

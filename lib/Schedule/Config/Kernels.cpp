@@ -1,0 +1,232 @@
+// Heuristics for fused linalg ops.
+
+#include "Candidates.h"
+#include "heddle/Analysis/Access.h"
+
+using namespace mlir;
+using namespace heddle;
+
+/// A thread takes this many vectors, which keeps more loads in flight and
+/// shares out its set-up, if the body is short and there are threads to spare.
+static constexpr int64_t kVectorsPerThread = 4;
+static constexpr size_t kMaxCoarsenedOps = 32, kMaxCoarsenedLoads = 4;
+/// The most points of a row that one thread keeps in registers.
+static constexpr int64_t kMaxKept = 32;
+/// In a column, each lane costs every thread a total, in registers and in
+/// workgroup memory.
+static constexpr int64_t kMaxColumnLanes = 8;
+/// A slice of a contraction's sum has at least this many steps.
+static constexpr int64_t kMinSliceSteps = 128, kMaxSumSlices = 128;
+
+namespace {
+struct Lister {
+  KernelBuilder &builder;
+  const Kernel &kernel;
+  const Target &target = builder.target;
+  Index rows = kernel.countRows(), length = kernel.getLength();
+  Candidates list = {};
+
+  template <typename Plan>
+  int64_t countLanes(Plan plan, int64_t most = INT64_MAX) {
+    Assumptions assumptions(builder);
+    return plan(kernel, assumptions, std::min(most, target.vectorBytes));
+  }
+  int64_t countSplits(Index blocks, int64_t workers) const;
+  void addPointwise();
+  void addTranspose();
+  void addRows();
+  void addColumns();
+  void addContraction();
+};
+} // namespace
+
+/// Enough to fill the GPU. A power of two most often divides the row.
+int64_t Lister::countSplits(Index blocks, int64_t workers) const {
+  if (kernel.countSweeps() > 1)
+    return 1;
+  int64_t wanted = target.fillingBlocks;
+  if (blocks.isStatic())
+    wanted /= std::max<int64_t>(blocks.constant, 1);
+  if (length.isStatic() && blocks.isStatic())
+    wanted = std::min(wanted, length.constant / (workers * kSlicePoints));
+  return static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(std::max<int64_t>(wanted, 1)));
+}
+
+void Lister::addPointwise() {
+  int64_t lanes = countLanes(planPointwise);
+  Config plain{Strategy::Pointwise,
+               {1},
+               countWarps(divideUp(rows, lanes), target),
+               lanes};
+  Config coarse = plain;
+  coarse.tile = {kVectorsPerThread};
+  bool gains =
+      lanes > 1 && kernel.countSweeps() == 0 &&
+      kernel.loads.size() <= kMaxCoarsenedLoads &&
+      kernel.body.getOperations().size() <= kMaxCoarsenedOps &&
+      !rows.isAtMost(lanes * target.usualThreads * target.fillingBlocks);
+  list.append({gains ? coarse : plain, gains ? plain : coarse});
+}
+
+void Lister::addTranspose() {
+  std::optional<unsigned> dim = findTransposedDim(kernel);
+  if (!dim)
+    return;
+  int64_t bytes = 0;
+  for (Value load : getTransposedLoads(kernel, *dim))
+    bytes += getElementBytes(load.getType());
+  // The larger tile has more loads in flight, while eight still fit on a core.
+  bool isLarge =
+      bytes <= target.bankBytes &&
+      !kernel.sizes[*dim].isAtMost(kTransposePatch) &&
+      !kernel.sizes[kernel.parallelDims.back()].isAtMost(kTransposePatch);
+  int64_t lanes = countLanes(planTranspose);
+  for (int64_t patches : {isLarge ? 2 : 1, isLarge ? 1 : 2})
+    list.push_back({Strategy::Transpose,
+                    {patches * kTransposePatch},
+                    target.usualThreads / target.warpSize,
+                    lanes});
+}
+
+void Lister::addRows() {
+  if (kernel.reductions.empty() || !kernel.running.empty())
+    return;
+  int64_t lanes = countLanes(planRows);
+  bool keeps = kernel.countSweeps() > 1;
+  auto add = [&](int64_t threads, int64_t splits) {
+    int64_t kept = !keeps ? 0
+                   : length.isStatic()
+                       ? divideUp(length, threads * lanes).constant * lanes
+                   : lanes > 1 ? kMaxKept
+                               : 0;
+    int64_t abreast =
+        threads > target.warpSize || rows.isAtMost(1) || !length.isStatic()
+            ? 1
+            : target.warpsPerWarpgroup;
+    list.push_back({Strategy::Rows,
+                    {abreast, kept > kMaxKept ? 0 : kept},
+                    abreast * threads / target.warpSize,
+                    lanes,
+                    1,
+                    splits});
+  };
+  int64_t best = target.usualThreads;
+  if (kernel.structure == Structure::LongRows) {
+    add(best, countSplits(rows, best));
+  } else if (length.isStatic()) {
+    // More work in each thread dilutes the cost of combining, given enough
+    // rows.
+    bool warpsFill =
+        rows.isStatic() &&
+        rows.constant >= target.fillingBlocks * best / target.warpSize;
+    int64_t each = rows.isAtMost(2 * target.fillingBlocks) ? 2
+                   : keeps     ? std::max<int64_t>(1, kMaxKept / lanes)
+                   : warpsFill ? 64
+                               : 16;
+    best = countWarps(divideUp(length / lanes, each), target) * target.warpSize;
+    while (keeps && length.isAtMost(target.maxThreads * kMaxKept) &&
+           !length.isAtMost(best * kMaxKept))
+      best *= 2;
+  }
+  add(best, 1);
+  for (int64_t threads = target.warpSize; threads <= target.maxThreads;
+       threads *= 2)
+    if (threads != best)
+      add(threads, 1);
+}
+
+void Lister::addColumns() {
+  if (kernel.reductions.empty() || !kernel.running.empty() ||
+      kernel.countSweeps() > 1)
+    return;
+  int64_t lanes = countLanes(planColumns, kMaxColumnLanes);
+  Index vectors = rows / lanes;
+  auto width =
+      vectors.isAtMost(target.warpSize)
+          ? static_cast<int64_t>(llvm::bit_ceil<uint64_t>(vectors.constant))
+          : target.warpSize;
+  for (int64_t splits :
+       {countSplits(divideUp(vectors, width), target.usualThreads / width),
+        int64_t{1}})
+    list.push_back({Strategy::Columns,
+                    {width},
+                    target.usualThreads / target.warpSize,
+                    lanes,
+                    1,
+                    splits});
+}
+
+void Lister::addContraction() {
+  std::optional<Contraction> shape = Contraction::match(kernel);
+  if (!shape)
+    return;
+  struct Tile {
+    int64_t rows, columns, depth, threads;
+  };
+  constexpr std::array<Tile, 9> tiles = {{{128, 128, 8, 256},
+                                          {64, 64, 16, 256},
+                                          {32, 64, 16, 128},
+                                          {64, 32, 16, 128},
+                                          {32, 32, 16, 64},
+                                          {16, 64, 16, 64},
+                                          {64, 16, 16, 64},
+                                          {16, 32, 16, 32},
+                                          {32, 16, 16, 32}}};
+  Index m = kernel.getVolume(shape->operands[0].dims);
+  Index n = kernel.getVolume(shape->operands[1].dims);
+  int64_t lanes = countLanes(planContraction);
+  bool isWide =
+      getElementBytes(kernel.reductions.front().second.combiner.getType()) >
+      target.bankBytes;
+  // Large tiles reuse more, but must be mostly full and enough to go round.
+  Candidates others;
+  for (auto [high, wide, depth, threads] : tiles) {
+    if (threads % target.warpSize != 0)
+      continue;
+    Index blocks =
+        kernel.getVolume(shape->batch) * divideUp(m, high) * divideUp(n, wide);
+    bool isLargest = high == tiles[0].rows;
+    int64_t splits = 1;
+    while (!isLargest && length.isStatic() && splits < kMaxSumSlices &&
+           blocks.isAtMost(target.cores / (2 * splits)) &&
+           length.constant >= 2 * splits * kMinSliceSteps)
+      splits *= 2;
+    bool suits =
+        !(high > tiles.back().columns && m.isAtMost(high / 2)) &&
+        !(wide > tiles.back().columns && n.isAtMost(wide / 2)) &&
+        !(isLargest && (isWide || blocks.isAtMost(target.cores * 2 / 3)));
+    Config config{Strategy::Contraction,
+                  {high, wide, depth},
+                  threads / target.warpSize,
+                  lanes,
+                  2,
+                  splits};
+    if (suits)
+      list.push_back(config);
+    else
+      others.insert(others.begin(), config);
+  }
+  list.append(others);
+}
+
+Candidates heddle::listCandidates(KernelBuilder &builder,
+                                  const Kernel &kernel) {
+  Lister lister{builder, kernel};
+  lister.addTranspose();
+  lister.addPointwise();
+  lister.addRows();
+  lister.addColumns();
+  lister.addContraction();
+  // In the order of `Structure`.
+  constexpr std::array favourites = {
+      Strategy::Transpose, Strategy::Rows,        Strategy::Rows,
+      Strategy::Columns,   Strategy::Contraction, Strategy::Pointwise};
+  auto isFavourite = [&](const Config &config) {
+    return config.strategy == favourites[llvm::to_underlying(kernel.structure)];
+  };
+  Candidates list(llvm::make_filter_range(lister.list, isFavourite));
+  llvm::copy_if(lister.list, std::back_inserter(list),
+                std::not_fn(isFavourite));
+  return list;
+}

@@ -1,0 +1,189 @@
+#include "Kernels.h"
+#include "Config/Candidates.h"
+#include "Partition/Partition.h"
+#include "heddle/Schedule/Schedule.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/Threading.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+
+using namespace mlir;
+using namespace heddle;
+
+static void build(KernelBuilder &builder, Kernel &kernel,
+                  const Config &config) {
+  switch (config.strategy) {
+  case Strategy::Transpose:
+    return buildTranspose(builder, kernel, config);
+  case Strategy::Rows:
+    return buildRows(builder, kernel, config);
+  case Strategy::Columns:
+    return buildColumns(builder, kernel, config);
+  case Strategy::Contraction:
+    return buildContraction(builder, kernel, config);
+  default:
+    return buildPointwise(builder, kernel, config);
+  }
+}
+
+static void build(KernelBuilder &builder, const Nest &nest,
+                  const Config &config) {
+  switch (config.strategy) {
+  case Strategy::NestedLoops:
+    return buildNestedLoops(builder, nest, config);
+  case Strategy::ReducingLoop:
+    return buildReducingLoop(builder, nest, config);
+  default:
+    return buildFlatLoop(builder, nest, config);
+  }
+}
+
+/// Calls `take` with each piece of work in `function` and its configuration,
+/// and erases the work.
+template <typename Take>
+static LogicalResult forEachWork(func::FuncOp function, const Target &target,
+                                 Take take) {
+  Attribute written = function->getAttr(kConfigAttrName);
+  auto given = dyn_cast_if_present<ConfigAttr>(written);
+  if (written && !given)
+    return emitError(function.getLoc())
+           << kConfigAttrName << " must be a #heddle.config<...>, not "
+           << written;
+  auto handle = [&](KernelBuilder &builder, auto &work) -> LogicalResult {
+    std::optional<Config> config = resolve(
+        given, listCandidates(builder, work),
+        [&](const Config &one) { return findObstacle(one, work, target); },
+        target, builder.getLoc());
+    if (config)
+      take(builder, work, *config);
+    return success(config.has_value());
+  };
+  SmallVector<Operation *> run;
+  auto finishRun = [&]() -> LogicalResult {
+    for (const OpGroup &group : findGroups(std::exchange(run, {}))) {
+      KernelBuilder builder(group.getOps().back(), target);
+      builder.setLoc(group.getLoc());
+      if (Kernel kernel(builder, group);
+          !kernel.stores.empty() && failed(handle(builder, kernel)))
+        return failure();
+      for (Operation *op : group.getOps())
+        op->erase();
+    }
+    return success();
+  };
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(function.getOps()))) {
+    if (auto named = dyn_cast<linalg::LinalgOp>(op)) {
+      if (!named.hasPureBufferSemantics() || !isFusable(named))
+        return emitError(op->getLoc())
+               << "this op cannot be part of a kernel as it is; remove "
+               << kKernelAttrName << " from its function";
+      run.push_back(op);
+    } else if ((op->hasTrait<OpTrait::IsTerminator>() ||
+                op->getNumRegions() != 0 ||
+                !(isMemoryEffectFree(op) || isa<memref::AllocOp>(op))) &&
+               failed(finishRun())) {
+      return failure();
+    } else if (auto loop = dyn_cast<scf::ParallelOp>(op);
+               loop && Combiner::matchAll(loop)) {
+      loop.walk([](scf::ParallelOp nested) { moveLoopInvariantCode(nested); });
+      KernelBuilder builder(loop, target);
+      if (Nest nest(builder, loop); failed(handle(builder, nest)))
+        return failure();
+      loop->dropAllUses();
+      loop.erase();
+    }
+  }
+  return success();
+}
+
+static LogicalResult configure(func::FuncOp kernel, const Target &target) {
+  // Sizes are worked out by building them, which the kernel must not show.
+  OwningOpRef<func::FuncOp> scratch = kernel.clone();
+  SmallVector<ConfigAttr> chosen;
+  if (failed(forEachWork(
+          *scratch, target, [&](KernelBuilder &, auto &, const Config &config) {
+            chosen.push_back(toAttribute(config, kernel.getContext()));
+          })))
+    return failure();
+  if (chosen.size() == 1)
+    kernel->setAttr(kConfigAttrName, chosen.front());
+  return success();
+}
+
+/// Erases what scheduling left unused, and merges what it built twice.
+static void tidy(Operation *root) {
+  IRRewriter rewriter(root->getContext());
+  RewritePatternSet patterns(root->getContext());
+  memref::AllocOp::getCanonicalizationPatterns(patterns, root->getContext());
+  (void)applyPatternsGreedily(
+      root, std::move(patterns),
+      GreedyRewriteConfig().setRegionSimplificationLevel(
+          GreedySimplifyRegionLevel::Disabled));
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, root);
+}
+
+static LogicalResult schedule(func::FuncOp kernel, const Target &target) {
+  auto take = [](KernelBuilder &builder, auto &work, const Config &config) {
+    Block::iterator end = builder.getInsertionPoint();
+    Operation *before = end->getPrevNode();
+    build(builder, work, config);
+    // For `heddle explain`.
+    for (Operation *op = end->getPrevNode(); op != before;
+         op = op->getPrevNode())
+      op->walk<WalkOrder::PreOrder>([&](scf::ForallOp loop) {
+        loop->setAttr(kConfigAttrName, toAttribute(config, op->getContext()));
+        return WalkResult::skip();
+      });
+  };
+  if (failed(forEachWork(kernel, target, take)))
+    return failure();
+  tidy(kernel);
+  return success();
+}
+
+static LogicalResult forEachKernel(ModuleOp module, const Target &target,
+                                   LogicalResult (*work)(func::FuncOp,
+                                                         const Target &)) {
+  SmallVector<func::FuncOp> kernels;
+  module.walk<WalkOrder::PreOrder>([&](func::FuncOp function) {
+    if (isKernelFunction(function))
+      kernels.push_back(function);
+    return WalkResult::skip();
+  });
+  return failableParallelForEach(
+      module.getContext(), kernels,
+      [&](func::FuncOp kernel) { return work(kernel, target); });
+}
+
+LogicalResult heddle::configureKernels(ModuleOp module, const Target &target) {
+  return forEachKernel(module, target, configure);
+}
+
+LogicalResult heddle::scheduleKernels(ModuleOp module, const Target &target) {
+  return forEachKernel(module, target, schedule);
+}
+
+LogicalResult heddle::scheduleInPlace(Operation *root, const Target &target) {
+  auto module = isa<ModuleOp>(root) ? cast<ModuleOp>(root)
+                                    : root->getParentOfType<ModuleOp>();
+  outlineWork(root, target);
+  LogicalResult result = scheduleKernels(module, target);
+  inlineKernels(module, /*all=*/true);
+  return result;
+}
+
+void heddle::scheduleBuffers(Operation *root, const Target &target) {
+  (void)scheduleInPlace(root, target);
+}
+
+void heddle::getScheduleDialects(DialectRegistry &registry) {
+  registry.insert<affine::AffineDialect, arith::ArithDialect,
+                  cf::ControlFlowDialect, gpu::GPUDialect, HeddleDialect,
+                  linalg::LinalgDialect, memref::MemRefDialect, scf::SCFDialect,
+                  vector::VectorDialect>();
+}

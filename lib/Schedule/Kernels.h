@@ -1,0 +1,25 @@
+// The two stages that work on each kernel function by itself, on all cores.
+
+#ifndef HEDDLE_LIB_SCHEDULE_KERNELS_H
+#define HEDDLE_LIB_SCHEDULE_KERNELS_H
+
+#include "heddle/Target/Target.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace heddle {
+
+/// Gives each kernel a whole configuration, which obeys any that it has.
+mlir::LogicalResult configureKernels(mlir::ModuleOp module,
+                                     const Target &target);
+
+/// Replaces each kernel's work by mapped loops, as its configuration says.
+mlir::LogicalResult scheduleKernels(mlir::ModuleOp module,
+                                    const Target &target);
+
+/// `scheduleBuffers`, which fails if a configuration is refused.
+mlir::LogicalResult scheduleInPlace(mlir::Operation *root,
+                                    const Target &target);
+
+} // namespace heddle
+
+#endif // HEDDLE_LIB_SCHEDULE_KERNELS_H

@@ -1,0 +1,66 @@
+#include "Preparation.h"
+#include "Partition/Partition.h"
+#include "heddle/Analysis/LoopTree.h"
+#include "heddle/IR/Heddle.h"
+#include "heddle/Mapping/Inlining.h"
+#include "heddle/Schedule/Schedule.h"
+#include "heddle/Transform/Kernels.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace heddle;
+
+/// Whether mapping must see the body of `function`, or of one that it calls.
+static bool mustBeInlined(func::FuncOp function, DenseSet<Operation *> &seen) {
+  return function && seen.insert(function).second &&
+         function
+             .walk([&](Operation *op) {
+               auto call = dyn_cast<func::CallOp>(op);
+               bool found =
+                   isMappedLoop(op) || isa<memref::AllocOp, LinearIdOp>(op) ||
+                   isa_and_present<gpu::GPUDialect>(op->getDialect()) ||
+                   (call &&
+                    mustBeInlined(
+                        SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
+                            call, call.getCalleeAttr()),
+                        seen));
+               return found ? WalkResult::interrupt() : WalkResult::advance();
+             })
+             .wasInterrupted();
+}
+
+void heddle::inlineIntoKernels(ModuleOp program) {
+  inlineCalls(program, [](func::CallOp call, func::FuncOp callee) {
+    auto launch = call->getParentOfType<gpu::LaunchOp>();
+    DenseSet<Operation *> seen;
+    return (call->getParentOfType<scf::ForallOp>() ||
+            call->getParentOfType<scf::ParallelOp>() ||
+            (launch && needsMapping(launch))) &&
+           mustBeInlined(callee, seen);
+  });
+}
+
+LogicalResult heddle::prepare(ModuleOp program) {
+  inlineIntoKernels(program);
+  if (!needsSchedule(program) || !hasTensors(program))
+    return success();
+  // Ops fuse only within one function.
+  DenseSet<Block *> host(llvm::from_range, findHostBlocks(program));
+  inlineCalls(program, [&](func::CallOp call, func::FuncOp callee) {
+    return host.contains(call->getBlock()) && callee.isPrivate() &&
+           !callee.getNoInline() && hasTensors(callee);
+  });
+  decomposeAggregates(program);
+  // This makes static all sizes that can be, which fusion would hide.
+  PassManager passes(program.getContext());
+  passes.addPass(createConvertElementwiseToLinalgPass());
+  passes.addPass(createCanonicalizerPass());
+  if (failed(passes.run(program)))
+    return failure();
+  normalizeTensorOps(program);
+  foldTensorOps(program);
+  return success();
+}
