@@ -15,10 +15,6 @@ from scripts.cases import Case
 PROGRAMS = Path(__file__).with_name("programs")
 
 
-def pytest_addoption(parser):
-    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu")
-
-
 def pytest_collection_modifyitems(config, items):
     if config.getoption("device") == "cuda":
         items[:] = [item for item in items if item.get_closest_marker("on_device")]

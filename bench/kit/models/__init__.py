@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import lzma
+import math
 import re
 import tempfile
 from pathlib import Path
@@ -14,6 +15,18 @@ from bench.kit.workers import start_worker
 FOLDER = Path(__file__).parent
 MODELS = ["minilm", "resnet18", "distilgpt2", "gpt2", "smollm2", "vit", "whisper"]
 COMPILER, LIBDEVICE = "heddle.xz", "nvvm/libdevice/libdevice.10.bc"
+
+
+def _input(type: str, scratch: Path) -> str:
+    """Floats are seeded. Integers index tables as short as two, so they are all ones."""
+    if not type.endswith("xi64"):
+        return type
+    shape = tuple(map(int, type.split("x")[:-1]))
+    header = str({"descr": "<i8", "fortran_order": False, "shape": shape}).encode()
+    path = scratch / f"{type}.npy"
+    start = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little")
+    path.write_bytes(start + header + (1).to_bytes(8, "little") * math.prod(shape))
+    return str(path)
 
 
 def read_model(name: str) -> str:
@@ -34,7 +47,8 @@ def measure(kit: Path, manifest: dict[str, Any], deadline: float) -> dict[str, f
             text = read_model(name)
             source.write_text(text)
             signature = text.partition("func.func @main(")[2].partition(") ->")[0]
-            inputs = [f"--input={type}" for type in re.findall(r"tensor<([^>]*)>", signature)]
+            types = re.findall(r"tensor<([^>]*)>", signature)
+            inputs = [f"--input={_input(type, Path(scratch))}" for type in types]
             flags = ["--json", f"--device={manifest['device']}"]
             flags += ["--runs=1"] if manifest["small"] else []
             command = ["env", f"CUDA_HOME={kit}", str(compiler), "bench", str(source)]
