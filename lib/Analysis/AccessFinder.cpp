@@ -1,10 +1,13 @@
 #include "heddle/Analysis/AccessFinder.h"
 
+#include "Aliasing.h"
 #include "BufferTracer.h"
+#include "IR/Contract.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -27,6 +30,8 @@ struct Finder {
   Place atTransfer(VectorTransferOpInterface transfer);
   void touch(Operation *op, Value memref, const Place &place, bool writes);
   void touchDeclared(Operation *op);
+  void touchByContract(Operation *op);
+  void touchPending(Operation *wait);
   void visitCall(Operation *op, Region &callee);
   void visit(Region &region);
   void visit(Operation *op);
@@ -115,12 +120,49 @@ void Finder::touchDeclared(Operation *op) {
     bool writes = isa<MemoryEffects::Write>(effect.getEffect());
     if (!writes && !isa<MemoryEffects::Read>(effect.getEffect()))
       continue;
-    // Matrix ops stride by an attribute, and so may leave their view.
-    Place place;
-    if (effects.get(op).collective)
-      place = {Form::Bytes, {model.makeUnknown()}};
-    touch(op, effect.getValue(), place, writes);
+    touch(op, effect.getValue(), {}, writes);
   }
+}
+
+/// Matrix ops stride by an attribute, and so may leave their view.
+void Finder::touchByContract(Operation *op) {
+  Contract contract = getContract(op);
+  bool writes = contract.has(Contract::Writes);
+  if (!writes && !contract.has(Contract::Reads))
+    return;
+  auto buffer = llvm::find_if(op->getOperands(), [](Value operand) {
+    return isa<BaseMemRefType>(operand.getType());
+  });
+  touch(op, buffer == op->operand_end() ? Value() : *buffer,
+        {Form::Bytes, {model.makeUnknown()}}, writes);
+}
+
+/// What an asynchronous op does may happen as late as `wait`, so others see it
+/// only after a barrier that follows.
+void Finder::touchPending(Operation *wait) {
+  Operation *kernel = wait->getParentOfType<gpu::LaunchOp>();
+  if (!kernel)
+    kernel = wait->getParentOfType<FunctionOpInterface>();
+  bool isKnown = kernel && callees.empty();
+  if (isKnown)
+    kernel->walk([&](Operation *op) {
+      isKnown &= !isa<CallOpInterface>(op);
+      if (!getContract(op).has(Contract::Starts))
+        return;
+      for (Value operand : op->getOperands())
+        if (isa<BaseMemRefType>(operand.getType())) {
+          Value root = findRoot(operand);
+          Operation *maker = root.getDefiningOp();
+          isKnown &= maker ? isAllocation(maker)
+                           : !isa<RegionBranchOpInterface>(
+                                 root.getParentBlock()->getParentOp());
+          if (isKnown)
+            touch(wait, root, {}, hasEffect<MemoryEffects::Write>(op, operand));
+        }
+      isKnown &= getContract(op).has(Contract::Declared);
+    });
+  if (!isKnown)
+    touch(wait, nullptr, {}, /*writes=*/true);
 }
 
 void Finder::visitCall(Operation *op, Region &callee) {
@@ -152,6 +194,11 @@ void Finder::visit(Operation *op) {
   IndexModel::Frame frame(model);
   if (Region *callee = effects.getCallee(op))
     return visitCall(op, *callee);
+  Contract contract = getContract(op);
+  if (contract.has(Contract::Completes))
+    return touchPending(op);
+  if (!contract.has(Contract::Declared))
+    return touchByContract(op);
   auto writes = [&] { return hasEffect<MemoryEffects::Write>(op); };
   llvm::TypeSwitch<Operation *>(op)
       .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp,

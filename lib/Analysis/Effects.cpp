@@ -1,5 +1,6 @@
 #include "heddle/Analysis/Effects.h"
 
+#include "IR/Contract.h"
 #include "heddle/Analysis/LoopTree.h"
 #include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -24,28 +25,11 @@ bool heddle::isAllocation(Operation *op) {
 }
 
 bool heddle::isBarrier(Operation *op) {
-  return isa<gpu::BarrierOp, NVVM::Barrier0Op, NVVM::SyncWarpOp>(op);
+  return getContract(op).has(Contract::Orders) && op->getNumResults() == 0;
 }
 
 bool heddle::readsLane(Operation *op) {
-  return isa<gpu::LaneIdOp, gpu::SubgroupIdOp, LinearIdOp, NVVM::LaneIdOp,
-             NVVM::ThreadIdXOp, NVVM::ThreadIdYOp, NVVM::ThreadIdZOp>(op);
-}
-
-static bool exchangesRegisters(Operation *op) {
-  StringRef name = op->getName().getStringRef();
-  return isa<gpu::ShuffleOp, gpu::RotateOp, gpu::SubgroupReduceOp,
-             gpu::SubgroupBroadcastOp, gpu::AllReduceOp, NVVM::ShflOp,
-             NVVM::VoteSyncOp, NVVM::ReduxOp, NVVM::MmaOp>(op) ||
-         name.starts_with("nvgpu.mma");
-}
-
-static bool isWarpWide(Operation *op) {
-  StringRef name = op->getName().getStringRef();
-  return isa<gpu::WarpExecuteOnLane0Op, NVVM::LdMatrixOp>(op) ||
-         name.starts_with("gpu.subgroup_mma") ||
-         name.starts_with("nvvm.wmma") || name == "nvgpu.ldmatrix" ||
-         name.starts_with("nvgpu.warpgroup");
+  return getContract(op).has(Contract::ReadsLane);
 }
 
 bool heddle::hasOneThread(gpu::LaunchOp launch) {
@@ -56,7 +40,10 @@ bool heddle::hasOneThread(gpu::LaunchOp launch) {
 
 std::optional<int64_t> heddle::getSerialLaneValue(Operation *op) {
   bool isCount = isa<gpu::NumSubgroupsOp>(op);
-  if (!isCount && (!readsLane(op) || isa<LinearIdOp>(op)))
+  // A mask of lanes is not 0 in the first one.
+  if (!isCount && (!readsLane(op) || isa<LinearIdOp>(op) ||
+                   op->getName().getStringRef().contains("lanemask") ||
+                   op->getNumOperands() != 0))
     return std::nullopt;
   auto launch = op->getParentOfType<gpu::LaunchOp>();
   if (!launch || !hasOneThread(launch))
@@ -64,6 +51,7 @@ std::optional<int64_t> heddle::getSerialLaneValue(Operation *op) {
   EffectAnalysis effects;
   WalkResult forWarps = launch.getBody().walk([&](Operation *other) {
     bool isCollective = other->getNumRegions() == 0 && !isBarrier(other) &&
+                        getContract(other).team != Team::Own &&
                         effects.get(other).collective;
     return isCollective || (isMappedLoop(other) && other->isAncestor(op))
                ? WalkResult::interrupt()
@@ -84,15 +72,15 @@ Region *EffectAnalysis::getCallee(Operation *op) {
 
 Effects EffectAnalysis::get(Operation *op) {
   Effects effects;
-  if (isBarrier(op) || exchangesRegisters(op)) {
-    effects.collective = true;
-    effects.blockWide =
-        isa<gpu::BarrierOp, NVVM::Barrier0Op, gpu::AllReduceOp>(op);
-    effects.varies = op->getNumResults() != 0;
+  Contract contract = getContract(op);
+  effects.collective = contract.is(Team::Own);
+  effects.blockWide = contract.is(Team::Block);
+  effects.varies = contract.has(Contract::Varies);
+  if (!contract.has(Contract::Declared)) {
+    effects.reads = contract.has(Contract::Reads);
+    effects.writes = contract.has(Contract::Writes);
     return effects;
   }
-  effects.collective = isWarpWide(op);
-  effects.varies = readsLane(op);
   auto addRegion = [&](Region &region) {
     for (Operation &nested : region.getOps())
       effects |= get(&nested);

@@ -1,10 +1,13 @@
 #include "heddle/Execution/Check.h"
 
 #include "Checker.h"
+#include "Codegen/Expand/Expand.h"
 #include "Compare.h"
 #include "heddle/Execution/Reference.h"
 #include "heddle/Mapping/Report.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <future>
@@ -13,6 +16,9 @@ using namespace mlir;
 using namespace heddle;
 using Kind = Finding::Kind;
 
+/// Orders are tried until this many in a row show nothing new.
+static constexpr uint64_t kOrders = 12;
+
 namespace {
 /// One instrumented run, of the mapped program or of a reference.
 struct Trial {
@@ -20,6 +26,8 @@ struct Trial {
   std::optional<CompiledProgram> program;
   std::optional<Checker> checker;
   bool reversed = false;
+  /// A program prints in its first run alone.
+  bool prints = false;
   std::optional<Outputs> outputs;
   std::string error;
 
@@ -46,12 +54,22 @@ struct Suspect {
 };
 } // namespace
 
+static void silence(ModuleOp module) {
+  module.getContext()
+      ->loadDialect<arith::ArithDialect, gpu::GPUDialect, memref::MemRefDialect,
+                    scf::SCFDialect>();
+  expandPrints(module);
+  module.walk([](gpu::PrintfOp print) { print.erase(); });
+}
+
 LogicalResult Trial::compile(ModuleOp source,
                              std::optional<ReferenceOptions> reference,
                              const CheckOptions &options) {
   OwningOpRef<ModuleOp> module = source.clone();
   if (reference && failed(makeReference(*module, *reference)))
     return failure();
+  if (!prints)
+    silence(*module);
   prepareToInstrument(*module, sites);
   CompileOptions settings = options.compile;
   settings.forCpu = true;
@@ -63,7 +81,7 @@ LogicalResult Trial::compile(ModuleOp source,
   program = heddle::compile(*module, options.entry, settings);
   if (!program)
     return failure();
-  reversed = reference && reference->reverse;
+  reversed = reference && (reference->reverse || reference->shuffle % 2 != 0);
   checker.emplace(sites, *program, *settings.target, reference.has_value());
   checker->countsTraffic = options.countsTraffic && !reference;
   return success();
@@ -71,10 +89,13 @@ LogicalResult Trial::compile(ModuleOp source,
 
 void Trial::run(ArrayRef<Array> inputs) {
   llvm::Expected<Outputs> result = checker->run(*program, inputs, reversed);
-  if (result)
-    outputs = std::move(*result);
-  else
+  if (!result) {
     error = toString(result.takeError());
+    return;
+  }
+  for (Array &array : llvm::concat<Array>(result->arguments, result->results))
+    array = std::move(array).toParts();
+  outputs = std::move(*result);
 }
 
 static Finding makeMismatch(const Suspect &suspect, const Array &expected,
@@ -169,26 +190,32 @@ static LogicalResult compareOutputs(const Outputs &expected,
              });
              return suspect.elements.empty();
            });
-  if (holds<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(original))
-    appeal({/*widen=*/true, /*reverse=*/true}, [&](Suspect &suspect,
-                                                   const Array &backward) {
-      std::vector<int64_t> unsteady = findDifferences(suspect.of(expected),
-                                                      backward, options),
-                           steady;
-      std::set_difference(suspect.elements.begin(), suspect.elements.end(),
-                          unsteady.begin(), unsteady.end(),
-                          std::back_inserter(steady));
-      // A few elements may be the same in both orders by chance, but not most.
-      if (unsteady.empty() ||
-          steady.size() > 4 * (suspect.elements.size() - steady.size() + 1)) {
-        suspect.elements = steady;
-        return false;
-      }
-      report.notes.push_back(
-          suspect.getName() +
-          " depends on the order of atomics, so it was not compared");
-      return true;
-    });
+  // An element is excused only if it was seen to change with the order. It may
+  // be the same in a few orders by chance.
+  std::map<std::string, size_t> excused;
+  bool hasAtomics =
+      holds<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(original);
+  for (uint64_t order = 0, last = kOrders; hasAtomics && order < last; ++order)
+    appeal({/*widen=*/true, /*reverse=*/order == 0, order},
+           [&](Suspect &suspect, const Array &other) {
+             std::vector<int64_t> unsteady =
+                 findDifferences(suspect.of(expected), other, options);
+             size_t before = suspect.elements.size();
+             llvm::erase_if(suspect.elements, [&](int64_t element) {
+               return llvm::binary_search(unsteady, element);
+             });
+             if (suspect.elements.size() < before) {
+               excused[suspect.getName()] += before - suspect.elements.size();
+               last = order + kOrders;
+             }
+             return suspect.elements.empty();
+           });
+  for (auto &[name, count] : excused)
+    report.notes.push_back(
+        llvm::formatv("{0} depends on the order of atomics in {1} of its "
+                      "elements, so {2} not compared",
+                      name, count, count == 1 ? "that was" : "those were"));
+  report.compared = true;
   for (const Suspect &suspect : suspects)
     report.findings.push_back(
         makeMismatch(suspect, suspect.of(expected), suspect.of(actual), loc));
@@ -209,6 +236,27 @@ static void addOwnFaults(std::vector<Finding> own,
   findings.insert(findings.begin(), own.begin(), own.end());
 }
 
+/// Whether `mapped` gives other outputs when absent lanes hold other values.
+static bool dependsOnAbsentLanes(ModuleOp mapped, const Outputs &first,
+                                 ArrayRef<Array> inputs,
+                                 const CheckOptions &options) {
+  // As floats or integers of any width, one is very large and the other
+  // negative.
+  return llvm::any_of(std::array{0x7b7b7b7b, -0x05050506}, [&](int64_t value) {
+    Trial trial;
+    if (failed(trial.compile(mapped, std::nullopt, options)))
+      return false;
+    trial.checker->absentValue = value;
+    trial.run(inputs);
+    auto same = [](const Array &a, const Array &b) {
+      return a.bytes == b.bytes;
+    };
+    return !trial.outputs ||
+           !llvm::equal(first.arguments, trial.outputs->arguments, same) ||
+           !llvm::equal(first.results, trial.outputs->results, same);
+  });
+}
+
 FailureOr<CheckReport> heddle::check(ModuleOp mapped, ModuleOp original,
                                      ArrayRef<Array> inputs,
                                      const CheckOptions &options) {
@@ -222,6 +270,7 @@ FailureOr<CheckReport> heddle::check(ModuleOp mapped, ModuleOp original,
     original = nullptr;
   }
   Trial trial, reference;
+  trial.prints = true;
   if (failed(trial.compile(mapped, std::nullopt, options)))
     return failure();
   std::future<void> running =
@@ -229,6 +278,11 @@ FailureOr<CheckReport> heddle::check(ModuleOp mapped, ModuleOp original,
   if (original) {
     if (failed(reference.compile(original, ReferenceOptions(), options)))
       return failure();
+    // Each run's records take several times the memory of the inputs.
+    if (llvm::sum_of(llvm::map_range(inputs, [](const Array &array) {
+          return array.bytes.size();
+        })) > 256 << 20)
+      running.wait();
     reference.run(inputs);
   }
   running.wait();
@@ -257,6 +311,9 @@ FailureOr<CheckReport> heddle::check(ModuleOp mapped, ModuleOp original,
                       kernel ? "kernel" : "program");
     return report;
   }
+  if (trial.checker->absentRead &&
+      dependsOnAbsentLanes(mapped, *trial.outputs, inputs, options))
+    report.findings.push_back(*trial.checker->absentRead);
   if (isSound && failed(compareOutputs(*reference.outputs, *trial.outputs,
                                        original, loc, inputs, options, report)))
     return failure();

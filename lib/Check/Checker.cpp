@@ -34,6 +34,8 @@ bool Checker::remember(Record *pair, Record current, Precedes precedes) const {
     pair[1] = current;
     return true;
   }
+  if (sites.hasCountedBarriers)
+    return false;
   // Only a barrier of the block can order two warps before a write.
   if (!threads.inOneWarp(pair[0].getThread(), pair[1].getThread()))
     return true;
@@ -66,7 +68,10 @@ void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
   };
 
   Record &write = buffer.writes[granule];
-  check(write);
+  if (write.getTime() == Record::kPending)
+    reportRace(buffer, granule, current, write);
+  else
+    check(write);
   if (kind != AccessKind::Read)
     checkPair(&buffer.reads[2 * granule]);
   if (kind != AccessKind::Atomic && buffer.atomics)
@@ -75,7 +80,8 @@ void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
     write = current;
     return;
   }
-  if (write.getTime() < birth && buffer.site->isScratch)
+  if (write.getTime() < birth && buffer.site->isScratch &&
+      !sites.accesses[current.getSite()].isCopy)
     noteUnwritten(buffer, granule, current);
   Record *pair =
       &(kind == AccessKind::Read ? buffer.reads : buffer.atomics)[2 * granule];
@@ -144,7 +150,7 @@ bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
     ++memory.generation;
   if (info.kind == AccessKind::Read && info.bytes == 1 << buffer->shift &&
       info.alignment <= info.bytes && !buffer->atomics &&
-      !threads.hasMetInParts())
+      !threads.hasMetInParts() && sites.asyncCopies.empty())
     last = {buffer,
             memory.generation,
             base,
@@ -157,13 +163,48 @@ bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
             buffer->site->isScratch,
             buffer->site->isPerWorker};
   Record current(threads.now, threads.thread, site);
+  bool isPending = !InOrder && info.isAsync && threads.isInKernel();
   for (uint64_t granule = offset >> buffer->shift,
                 end = (offset + info.bytes) >> buffer->shift;
-       granule < end; ++granule)
+       granule < end; ++granule) {
     touch<InOrder>(*buffer, granule, info.kind, current);
+    if (isPending && info.kind == AccessKind::Write)
+      buffer->writes[granule] = Record(Record::kPending, threads.thread, site);
+  }
+  if (isPending)
+    pending[threads.thread].push_back({site, address});
   if (isCounting())
     counters.record(site, threads.thread, address, buffer->site->space);
   return true;
+}
+
+/// Makes the access again, now, since it may have been this late.
+void Checker::finish(const Pending &access) {
+  const AccessSite &info = sites.accesses[access.site];
+  ShadowBuffer *buffer = memory.find(access.address);
+  if (!buffer || !buffer->writes)
+    return;
+  Record current(threads.now, threads.thread, access.site);
+  uint64_t offset = access.address - buffer->begin;
+  for (uint64_t granule = offset >> buffer->shift;
+       granule < (offset + info.bytes) >> buffer->shift; ++granule)
+    if (info.kind == AccessKind::Write)
+      buffer->writes[granule] = current;
+    else
+      touch<false>(*buffer, granule, info.kind, current);
+}
+
+void Checker::commitCopies() {
+  for (Pending &access : pending[threads.thread])
+    ++access.age;
+}
+
+void Checker::completeCopies(int64_t groups) {
+  llvm::erase_if(pending[threads.thread], [&](const Pending &access) {
+    if (access.age > groups)
+      finish(access);
+    return access.age > groups;
+  });
 }
 
 void Checker::declare(int64_t site, uintptr_t begin, int64_t bytes) {
@@ -202,6 +243,11 @@ void Checker::beginBlock(const Dim3 &) {
 }
 
 void Checker::endBlock() {
+  for (auto &[thread, accesses] : std::exchange(pending, {})) {
+    threads.resume(thread);
+    for (const Pending &access : accesses)
+      finish(access);
+  }
   counters.flush();
   reportUnwritten(/*alsoGlobal=*/false);
   if (!overflow.empty())
@@ -272,6 +318,9 @@ llvm::Expected<Outputs> Checker::run(CompiledProgram &program,
         })},
        {"heddleCheckRelease",
         toAddress([](uintptr_t address) { active->memory.remove(address); })},
+       {"heddleCheckCommit", toAddress([] { active->commitCopies(); })},
+       {"heddleCheckComplete",
+        toAddress([](int64_t groups) { active->completeCopies(groups); })},
        {"heddleCheckEnterLoop", toAddress([](int64_t loop) {
           active->loops.enter(loop, ++active->threads.now);
         })},
@@ -284,5 +333,6 @@ llvm::Expected<Outputs> Checker::run(CompiledProgram &program,
   llvm::Expected<Outputs> outputs =
       executable->run(*runtime::makeCpuDevice({this, reversed}), inputs);
   counters.report(kernels);
+  memory = {};
   return outputs;
 }

@@ -22,6 +22,10 @@ public:
                               llvm::ArrayRef<Array> inputs, bool reversed);
 
   bool countsTraffic = true;
+  /// What a shuffle gets from a lane that the block does not have, in place of
+  /// its own value; and the first that read one.
+  std::optional<int64_t> absentValue;
+  std::optional<Finding> absentRead;
   std::vector<Finding> findings;
   std::vector<KernelCounts> kernels;
   /// The kernel that was running when the run ended, if any.
@@ -38,6 +42,9 @@ public:
                                                uintptr_t address);
   void countRead(int64_t site, uintptr_t address);
   void declare(int64_t site, uintptr_t begin, int64_t bytes);
+  void commitCopies();
+  /// Ends the running thread's copies, but for its last `groups` groups.
+  void completeCopies(int64_t groups);
   std::vector<int64_t> pendingSizes;
   ShadowMemory memory;
   ThreadOrder threads;
@@ -54,6 +61,13 @@ private:
   void passWarpSync(int32_t site, int32_t firstThread, uint64_t lanes) override;
   void diverge(runtime::Wait wait, int32_t site, int32_t thread,
                int32_t otherSite, int32_t other) override;
+  void arrive(int32_t id, int32_t thread) override {
+    threads.arrive(id, thread);
+  }
+  void passCounted(int32_t id, uint64_t warps) override {
+    threads.passCounted(id, warps);
+  }
+  int64_t readAbsentLane(int32_t site, int32_t thread, int64_t own) override;
 
   template <bool InOrder>
   void touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
@@ -94,6 +108,15 @@ private:
     bool isScratch = false, isPerWorker = false;
   };
   std::vector<Recent> recent;
+  /// For each thread, the asynchronous accesses that it has not waited for.
+  struct Pending {
+    int64_t site;
+    uintptr_t address;
+    /// How many groups were committed since it began.
+    int64_t age = 0;
+  };
+  std::map<int32_t, std::vector<Pending>> pending;
+  void finish(const Pending &access);
   /// Two records cannot stand for a warp whose lanes meet in parts.
   std::unordered_map<const Record *, llvm::SmallVector<Record>> overflow;
   llvm::DenseMap<std::tuple<unsigned, const void *, const void *>, size_t>

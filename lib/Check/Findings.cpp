@@ -96,8 +96,10 @@ void Checker::reportRace(const ShadowBuffer &buffer, uint64_t granule,
   }
   finding->message += llvm::formatv(
       ", which another thread {0}, {1}", getVerb(other.kind),
-      threads.isOfEarlierBlock(earlier) ? "and nothing orders blocks"
-                                        : "with no barrier between");
+      earlier.getTime() == Record::kPending
+          ? "by a copy that was not yet waited for"
+      : threads.isOfEarlierBlock(earlier) ? "and nothing orders blocks"
+                                          : "with no barrier between");
   finding->note =
       llvm::formatv("{0} {1} it here", format(threads.identify(earlier)),
                     getVerb(other.kind));
@@ -161,6 +163,19 @@ void Checker::reportUnwritten(bool alsoGlobal) {
   }
 }
 
+int64_t Checker::readAbsentLane(int32_t site, int32_t thread, int64_t own) {
+  if (!absentRead) {
+    Finding &finding = absentRead.emplace();
+    finding.kind = Kind::Uninitialized;
+    finding.loc = syncSites[site];
+    finding.message = format(finding.thread.emplace(
+                          threads.identify(Record(threads.now, thread, 0)))) +
+                      " shuffles from a lane that takes no part, and the "
+                      "results depend on such a value";
+  }
+  return absentValue.value_or(own);
+}
+
 void Checker::diverge(runtime::Wait wait, int32_t site, int32_t thread,
                       int32_t otherSite, int32_t other) {
   Finding *finding = addFinding(Kind::DivergentBarrier, syncSites[site], {});
@@ -174,11 +189,13 @@ void Checker::diverge(runtime::Wait wait, int32_t site, int32_t thread,
   finding->message =
       llvm::formatv("{0} waits at this {1}",
                     format(finding->thread.emplace(identify(thread))),
-                    wait == runtime::Wait::Block  ? "barrier"
-                    : wait == runtime::Wait::Warp ? "warp sync"
-                                                  : "shuffle");
+                    wait == runtime::Wait::Shuffle ? "shuffle"
+                    : wait == runtime::Wait::Warp  ? "warp sync"
+                                                   : "barrier");
   if (other == thread) {
-    finding->message += ", whose lanes do not include it";
+    finding->message += wait == runtime::Wait::Counted
+                            ? ", whose count is never reached"
+                            : ", whose lanes do not include it";
     return;
   }
   finding->message += llvm::formatv(

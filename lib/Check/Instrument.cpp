@@ -1,5 +1,7 @@
 #include "Instrument.h"
 
+#include "IR/Contract.h"
+#include "Mapping/Simplify.h"
 #include "heddle/Analysis/Effects.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "heddle/Mapping/Report.h"
@@ -23,6 +25,12 @@ void heddle::prepareToInstrument(ModuleOp module, Sites &sites) {
   module.walk([&](Operation *op) {
     if (isa<VectorTransferOpInterface>(op))
       sites.transfers.insert(op->getLoc());
+    if (getContract(op).has(Contract::Starts)) {
+      // Other accesses may have the op's location.
+      op->setLoc(NameLoc::get(StringAttr::get(op->getContext(), "async"),
+                              op->getLoc()));
+      sites.asyncCopies.insert(op->getLoc());
+    }
     if (!isa<memref::LoadOp, affine::AffineLoadOp, vector::LoadOp,
              vector::MaskedLoadOp, vector::TransferReadOp>(op) ||
         isa<vector::MaskOp>(op->getParentOp()))
@@ -69,7 +77,11 @@ Value Instrumenter::addSite(AccessKind kind, Type accessed, int64_t calls) {
   if (auto vector = dyn_cast<VectorType>(accessed))
     bytes = std::min(bytes, vector.getNumElements() *
                                 getElementBytes(vector.getElementType()));
-  sites.accesses.push_back({builder.getLoc(), kind, bytes, calls});
+  Location loc = builder.getLoc();
+  auto name = dyn_cast<NameLoc>(loc);
+  sites.accesses.push_back({loc, kind, bytes, calls, /*alignment=*/1,
+                            sites.asyncCopies.contains(loc),
+                            name && name.getName() == kCopyLocName});
   return buildInt(builder, static_cast<int64_t>(sites.accesses.size()) - 1);
 }
 
@@ -348,6 +360,15 @@ LogicalResult Instrumenter::visit(Operation *op) {
       })
       .Case([&](NVVM::SyncWarpOp sync) {
         sites.hasPartialSyncs |= getConstantIntValue(sync.getMask()) != -1;
+      })
+      .Case<NVVM::BarrierOp, NVVM::BarrierArriveOp>(
+          [&](auto) { sites.hasCountedBarriers |= isOpaque(op); })
+      .Case([&](NVVM::CpAsyncCommitGroupOp) {
+        callRuntime(builder, "heddleCheckCommit", nullptr, {});
+      })
+      .Case([&](NVVM::CpAsyncWaitGroupOp wait) {
+        callRuntime(builder, "heddleCheckComplete", nullptr,
+                    buildInt(builder, wait.getN()));
       })
       .Default([&](Operation *) {
         result = checkHarmless(op);

@@ -23,6 +23,10 @@ struct AccessSite {
   int64_t calls;
   /// What the op promises of its address.
   int64_t alignment = 1;
+  /// Whether it lasts until its thread waits for it.
+  bool isAsync = false;
+  /// Whether it only copies, so that what it reads need not have been written.
+  bool isCopy = false;
 };
 
 enum class Space : uint8_t { Global, Workgroup, Private };
@@ -48,6 +52,10 @@ struct Sites {
   llvm::DenseSet<mlir::Location> transfers;
   /// Whether some warp sync may name only some of the lanes.
   bool hasPartialSyncs = false;
+  /// Whether some barrier may order only some of the warps.
+  bool hasCountedBarriers = false;
+  /// Where the program had asynchronous copies.
+  llvm::DenseSet<mlir::Location> asyncCopies;
 };
 
 /// Keeps what lowering would hide from `instrument`, such as unused loads.

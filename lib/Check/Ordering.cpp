@@ -8,6 +8,7 @@ void ThreadOrder::beginLaunch(const Dim3 &newGrid, const Dim3 &newBlock) {
   launchTime = ++now;
   warpTimes.assign(llvm::divideCeil(volume(block), warpSize), 0);
   laneTimes.clear();
+  knownTimes.clear();
   blockTimes.clear();
 }
 
@@ -20,6 +21,7 @@ void ThreadOrder::endLaunch() {
 void ThreadOrder::beginBlock() {
   blockTime = barrierTime = ++now;
   blockTimes.push_back(now);
+  knownTimes.clear();
 }
 
 void ThreadOrder::passWarpSync(int32_t firstThread, uint64_t lanes) {
@@ -42,6 +44,27 @@ void ThreadOrder::passWarpSync(int32_t firstThread, uint64_t lanes) {
     for (int32_t lane : members)
       at(lane, other) = known;
   }
+}
+
+static void learn(std::vector<uint64_t> &times,
+                  llvm::ArrayRef<uint64_t> others) {
+  for (auto [time, other] : llvm::zip(times, others))
+    time = std::max(time, other);
+}
+
+void ThreadOrder::arrive(int32_t id, int32_t firstThread) {
+  size_t warps = warpTimes.size(), warp = firstThread / warpSize;
+  knownTimes.resize(warps + 16, std::vector<uint64_t>(warps));
+  learn(knownTimes[warps + id], knownTimes[warp]);
+  knownTimes[warps + id][warp] = ++now;
+}
+
+void ThreadOrder::passCounted(int32_t id, uint64_t warps) {
+  std::vector<uint64_t> &barrier = knownTimes[warpTimes.size() + id];
+  for (size_t warp = 0; warp < warpTimes.size(); ++warp)
+    if (warps >> warp & 1)
+      learn(knownTimes[warp], barrier);
+  llvm::fill(barrier, 0);
 }
 
 static Dim3 split(int64_t number, const Dim3 &size) {

@@ -22,6 +22,9 @@ public:
   void passBarrier() { barrierTime = ++now; }
   void passWarpSync(int32_t firstThread, uint64_t lanes);
 
+  void arrive(int32_t id, int32_t firstThread);
+  void passCounted(int32_t id, uint64_t warps);
+
   bool isInKernel() const { return launchTime != kNever; }
   bool isOfEarlierBlock(Record record) const {
     return record.getTime() >= launchTime && record.getTime() < blockTime;
@@ -33,11 +36,15 @@ public:
   bool precedes(Record record) const {
     int32_t other = record.getThread();
     return precedesByWholeWarps(record) ||
+           (!knownTimes.empty() && record.getTime() >= barrierTime &&
+            record.getTime() <
+                knownTimes[thread / warpSize][other / warpSize]) ||
            (hasMetInParts() && record.getTime() >= barrierTime &&
             inOneWarp(other, thread) &&
             record.getTime() < laneTimes[thread * warpSize + other % warpSize]);
   }
-  /// The same, unless some warp of this launch `hasMetInParts`.
+  /// The same, unless some warp of this launch `hasMetInParts` or barriers
+  /// count.
   [[gnu::always_inline]] bool precedesByWholeWarps(Record record) const {
     uint64_t time = record.getTime();
     if (time < barrierTime)
@@ -64,6 +71,9 @@ private:
   std::vector<uint64_t> warpTimes;
   /// For each thread, up to when it knows of each lane of its warp.
   std::vector<uint64_t> laneTimes;
+  /// For each warp, and then each counted barrier, up to when it knows of each
+  /// warp.
+  std::vector<std::vector<uint64_t>> knownTimes;
 };
 
 /// The order of a program whose parallel loops run in sequence: two accesses

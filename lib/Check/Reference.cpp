@@ -1,11 +1,16 @@
 #include "heddle/Execution/Reference.h"
 
+#include "Mapping/Simplify.h"
+#include "Transform/Preparation.h"
 #include "Widening.h"
 #include "heddle/Analysis/Effects.h"
 #include "heddle/Analysis/LoopTree.h"
 #include "heddle/IR/Heddle.h"
 #include "heddle/Transform/Program.h"
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -69,7 +74,13 @@ static void serializeLaunch(gpu::LaunchOp launch) {
   }
 }
 
-static void reverseLoop(LoopLikeOpInterface loop) {
+static constexpr std::array<int64_t, 5> kPrimes = {
+    2147483647, 1000000007, 1073741827, 1610612741, 998244353};
+
+/// Turns pass `k` of `n` into pass `(k * stride + start) % n`. A prime stride,
+/// or one of -1, gives each once.
+static void reorderLoop(LoopLikeOpInterface loop, int64_t stride,
+                        int64_t start) {
   auto builder = ImplicitLocOpBuilder::atBlockBegin(
       loop.getLoc(), &loop.getLoopRegions().front()->front());
   auto toValues = [&](const std::optional<SmallVector<OpFoldResult>> &bounds) {
@@ -79,18 +90,38 @@ static void reverseLoop(LoopLikeOpInterface loop) {
   SmallVector<Value> lbs = toValues(loop.getLoopLowerBounds()),
                      ubs = toValues(loop.getLoopUpperBounds()),
                      steps = toValues(loop.getLoopSteps());
-  for (auto [iv, lb, ub, step] :
+  AffineExpr iv, lb, ub, step;
+  bindSymbols(builder.getContext(), iv, lb, ub, step);
+  AffineExpr moved = lb + ((iv - lb).floorDiv(step) * stride + start) %
+                              (ub - lb).ceilDiv(step) * step;
+  for (auto [index, first, end, by] :
        llvm::zip(builder.getBlock()->getArguments(), lbs, ubs, steps)) {
-    // As many steps from the start as there are left to the end.
-    auto rest = arith::SubIOp::create(builder, ub, iv);
-    Value count = arith::SubIOp::create(
-        builder, arith::CeilDivSIOp::create(builder, rest, step),
-        arith::ConstantIndexOp::create(builder, 1));
-    iv.replaceAllUsesExcept(
-        arith::AddIOp::create(builder, lb,
-                              arith::MulIOp::create(builder, count, step)),
-        rest);
+    auto uses = llvm::to_vector(llvm::make_pointer_range(index.getUses()));
+    Value other = affine::expandAffineExpr(builder, loop.getLoc(), moved, {},
+                                           {index, first, end, by});
+    for (OpOperand *use : uses)
+      use->set(other);
   }
+}
+
+/// Gives each linalg op a buffer of its own to write to, so that nothing rests
+/// on the analysis of what may be updated in place. In a loop that would cost
+/// too much.
+static void writeToCopies(linalg::LinalgOp op) {
+  if (op->getParentOfType<LoopLikeOpInterface>() ||
+      op->getParentOfType<gpu::LaunchOp>())
+    return;
+  for (OpOperand &init : op.getDpsInitsMutable())
+    if (isa<RankedTensorType>(init.get().getType()) &&
+        !(init.get().getDefiningOp<tensor::EmptyOp>() &&
+          init.get().hasOneUse()))
+      copyFirst(init);
+}
+
+/// Bufferization copies whole tensors, whether or not all of them was written.
+static void excuseCopy(memref::CopyOp copy) {
+  copy->setLoc(NameLoc::get(StringAttr::get(copy.getContext(), kCopyLocName),
+                            copy.getLoc()));
 }
 
 LogicalResult heddle::makeReference(ModuleOp program,
@@ -100,8 +131,18 @@ LogicalResult heddle::makeReference(ModuleOp program,
     return emitError(op->getLoc())
            << "'" << op->getName()
            << "' has no meaning in a loop that runs in order";
-  if (failed(bufferize(program)))
-    return failure();
+  if (hasTensors(program)) {
+    DenseSet<Operation *> authors;
+    program.walk([&](memref::CopyOp copy) { authors.insert(copy); });
+    decomposeAggregates(program);
+    program.walk(writeToCopies);
+    if (failed(bufferizePlainly(program)))
+      return failure();
+    program.walk([&](memref::CopyOp copy) {
+      if (!authors.contains(copy))
+        excuseCopy(copy);
+    });
+  }
   program.walk([](Operation *op) {
     auto branch = op->getParentOfType<scf::IfOp>();
     while (branch && !branch->hasAttr(kOnceAttrName))
@@ -120,10 +161,15 @@ LogicalResult heddle::makeReference(ModuleOp program,
   program.walk(serializeLaunch);
   if (options.widen)
     widenReductions(program);
-  if (options.reverse)
-    program.walk([](LoopLikeOpInterface loop) {
+  if (options.reverse || options.shuffle != 0)
+    program.walk([&](LoopLikeOpInterface loop) {
       if (isa<scf::ForallOp, scf::ParallelOp>(loop))
-        reverseLoop(loop);
+        reorderLoop(
+            loop,
+            options.reverse ? -1 : kPrimes[options.shuffle % kPrimes.size()],
+            options.reverse ? -1
+                            : static_cast<int64_t>(
+                                  options.shuffle * 0x9e3779b97f4a7c15 >> 40));
     });
   return success();
 }

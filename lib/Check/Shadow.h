@@ -14,6 +14,9 @@ public:
   Record(uint64_t time, int32_t thread, int64_t site)
       : bits(time << 30 | static_cast<uint64_t>(thread) << 20 | site) {}
 
+  /// The time of a write that is under way, and so precedes nothing.
+  static constexpr uint64_t kPending = (uint64_t{1} << 34) - 1;
+
   explicit operator bool() const { return bits != 0; }
   uint64_t getTime() const { return bits >> 30; }
   int32_t getThread() const { return static_cast<int32_t>(bits >> 20 & 1023); }

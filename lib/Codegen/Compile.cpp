@@ -1,17 +1,24 @@
 // The stages from mapped IR to code, each a pass.
 
 #include "Analysis/Aliasing.h"
+#include "Expand/Expand.h"
+#include "Mapping/Simplify.h"
 #include "Passes.h"
 #include "Stages.h"
 #include "heddle/Mapping/Inlining.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/Linker/Linker.h"
 
 using namespace mlir;
@@ -46,14 +53,36 @@ static LogicalResult isolate(ModuleOp module, Compilation &state) {
     return failure();
   inlineCalls(module,
               [](func::CallOp call, func::FuncOp) { return isOnDevice(call); });
-  return runPasses(module, "symbol-dce");
+  WalkResult nested = module.walk([](Operation *op) -> WalkResult {
+    if (!isa<gpu::LaunchOp, gpu::LaunchFuncOp>(op) || !isOnDevice(op))
+      return success();
+    return emitError(op->getLoc())
+           << "a kernel cannot launch another; launch both from the host";
+  });
+  return nested.wasInterrupted() ? failure() : runPasses(module, "symbol-dce");
+}
+
+static LogicalResult expandOps(ModuleOp module, Compilation &state) {
+  if (state.options.fuseMultiplyAdd)
+    fuseMultiplyAdds(module);
+  expandPrints(module);
+  expandMath(module);
+  if (failed(expandWarpOps(module)))
+    return failure();
+  if (state.options.forCpu) {
+    emulateMatrices(module, state.options.sharesMemory);
+    emulateFragments(module);
+  }
+  return success();
 }
 
 static LogicalResult simplifyHost(ModuleOp module, Compilation &state) {
   lowerHostMemory(module);
-  // Simplifying would hide from the checker the accesses that change no result.
-  return state.options.instrument ? success()
-                                  : runPasses(module, "canonicalize");
+  // Simplifying would hide from the checker the accesses that change no result,
+  // and the run in order takes no risk with it.
+  if (!state.options.instrument && !state.options.sharesMemory)
+    canonicalize(module);
+  return success();
 }
 
 static LogicalResult makeLoops(ModuleOp module, Compilation &state) {
@@ -143,9 +172,11 @@ struct Stage {
 };
 } // namespace
 
-static constexpr std::array<Stage, 9> kStages = {{
+static constexpr std::array<Stage, 10> kStages = {{
     {"heddle-isolate", "Keep what the entry needs, with calls inlined",
      isolate},
+    {"heddle-expand-ops",
+     "Fuse multiply-adds, and expand the ops that a device lacks", expandOps},
     {"heddle-simplify-host",
      "Put all buffers on the device, and all work on one stream", simplifyHost},
     {"heddle-lower-to-loops", "Leave only loops and simple accesses",
@@ -180,7 +211,8 @@ public:
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
                     gpu::GPUDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-                    memref::MemRefDialect, scf::SCFDialect>();
+                    math::MathDialect, memref::MemRefDialect, NVVM::NVVMDialect,
+                    scf::SCFDialect, vector::VectorDialect>();
   }
   void runOnOperation() override {
     if (failed(shared ? stage.run(getOperation(), *shared) : runAlone()))
@@ -225,6 +257,17 @@ FailureOr<CompiledProgram> heddle::compile(ModuleOp module, StringRef entry,
                                            const CompileOptions &options) {
   Compilation state{entry.str(), options};
   state.program.context = std::make_unique<llvm::LLVMContext>();
+  // LLVM's own handler would exit with the status of a finding.
+  state.program.context->setDiagnosticHandlerCallBack(
+      [](const llvm::DiagnosticInfo *info, void *) {
+        std::string text;
+        llvm::raw_string_ostream stream(text);
+        llvm::DiagnosticPrinterRawOStream printer(stream);
+        info->print(printer);
+        if (info->getSeverity() == llvm::DS_Error)
+          llvm::reportFatalInternalError(StringRef(text));
+      });
+  dropTokenParameters(getEntry(module, state));
   if (failed(Signature::get(getEntry(module, state))))
     return failure();
   PassManager passes(module.getContext());

@@ -1,8 +1,13 @@
 // Both devices start from the same LLVM IR, so that running on the CPU tests
 // most of the way to the GPU.
 
+#include "IR/Contract.h"
 #include "Stages.h"
+#include "heddle/Codegen/RuntimeCalls.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/IR/IRBuilder.h"
@@ -49,13 +54,74 @@ static LogicalResult checkVendor(gpu::GPUModuleOp module,
   return failure(result.wasInterrupted());
 }
 
+/// MLIR gives this mode a clamp of `32 - width`, where 0 is right.
+static void lowerShuffleUp(gpu::ShuffleOp op) {
+  if (op.getMode() != gpu::ShuffleMode::UP)
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Value unused =
+      arith::SubIOp::create(builder, buildInt(builder, 32, 32), op.getWidth());
+  Value mask =
+      arith::ShRUIOp::create(builder, buildInt(builder, -1, 32), unused);
+  Value pair = NVVM::ShflOp::create(
+      builder,
+      LLVM::LLVMStructType::getLiteral(op.getContext(),
+                                       llvm::to_vector(op->getResultTypes())),
+      mask, op.getValue(), op.getOffset(), buildInt(builder, 0, 32),
+      NVVM::ShflKind::up, builder.getUnitAttr());
+  for (int64_t index : {0, 1})
+    op->getResult(index).replaceAllUsesWith(
+        LLVM::ExtractValueOp::create(builder, pair, index));
+  op.erase();
+}
+
+static constexpr StringLiteral kAlignmentAttrName = "heddle.alignment";
+
+/// Gives each attribution the alignment that is assumed of it, and notes on
+/// `module` the most that its other workgroup memory may need.
+static void alignWorkgroup(gpu::GPUModuleOp module) {
+  Builder builder(module);
+  int64_t most = 1;
+  module.walk([&](Operation *op) {
+    most = std::max(most, getContract(op).alignment);
+    auto assumed = dyn_cast<memref::AssumeAlignmentOp>(op);
+    if (!assumed || !isWorkgroupMemory(assumed.getType()))
+      return;
+    auto kernel = op->getParentOfType<gpu::GPUFuncOp>();
+    ArrayRef<BlockArgument> own =
+        kernel ? kernel.getWorkgroupAttributions() : ArrayRef<BlockArgument>();
+    if (const auto *found = llvm::find(own, assumed.getMemref());
+        found != own.end()) {
+      auto old =
+          dyn_cast_if_present<IntegerAttr>(kernel.getWorkgroupAttributionAttr(
+              found - own.begin(), "llvm.align"));
+      kernel.setWorkgroupAttributionAttr(
+          found - own.begin(), "llvm.align",
+          builder.getI64IntegerAttr(std::max<int64_t>(old ? old.getInt() : 1,
+                                                      assumed.getAlignment())));
+    } else {
+      most = std::max<int64_t>(most, assumed.getAlignment());
+    }
+  });
+  // The CPU device's stand-ins for matrix ops state their needs themselves.
+  module.walk([&](vector::LoadOp op) {
+    most = std::max<int64_t>(most, op.getAlignment().value_or(1));
+  });
+  module.walk([&](vector::StoreOp op) {
+    most = std::max<int64_t>(most, op.getAlignment().value_or(1));
+  });
+  module->setAttr(kAlignmentAttrName, builder.getI64IntegerAttr(most));
+}
+
 LogicalResult heddle::lowerKernels(ModuleOp module, Compilation &state) {
   const CompileOptions &options = state.options;
   auto all = module.getOps<gpu::GPUModuleOp>();
   if (all.empty())
     return success();
-  for (gpu::GPUModuleOp kernels : all)
+  for (gpu::GPUModuleOp kernels : all) {
+    alignWorkgroup(kernels);
     options.forCpu ? lowerAsserts(kernels) : requestUnrolling(kernels);
+  }
   if (failed(runPasses(module,
                        "gpu.module(expand-strided-metadata,lower-affine,"
                        "arith-expand,convert-scf-to-cf)")))
@@ -65,8 +131,10 @@ LogicalResult heddle::lowerKernels(ModuleOp module, Compilation &state) {
     if (failed(lowerAllReduce(kernels, *options.target)))
       return failure();
     lowerShuffles(kernels);
-    if ((options.forCpu &&
-         failed(lowerForCpu(kernels, state.program.syncSites))) ||
+    if (!options.forCpu && !isAmd)
+      kernels.walk(lowerShuffleUp);
+    if ((options.forCpu && failed(lowerForCpu(kernels, *options.target,
+                                              state.program.syncSites))) ||
         (isAmd && failed(checkVendor(kernels, *options.target))))
       return failure();
   }
@@ -76,6 +144,9 @@ LogicalResult heddle::lowerKernels(ModuleOp module, Compilation &state) {
               "complex,func,index,memref,ub,vector chipset=" +
                   options.target->name.str() + "}"
             : "convert-gpu-to-nvvm";
+  // Some ops of that dialect become inline assembly.
+  if (!isAmd && !options.forCpu)
+    lowering += ",convert-nvvm-to-llvm";
   return runPasses(module,
                    "gpu.module(" + lowering +
                        ",convert-math-to-llvm,reconcile-unrealized-casts)");
@@ -100,11 +171,14 @@ static llvm::Intrinsic::ID findIntrinsic(StringRef name) {
       .Default(llvm::Intrinsic::not_intrinsic);
 }
 
-static void refine(llvm::Module &module, const CompileOptions &options,
+static void refine(llvm::Module &module, int64_t sharedAlignment,
                    ArrayRef<KernelInfo> kernels) {
   for (llvm::Function &function : llvm::make_early_inc_range(module)) {
     // Plain arithmetic should not need a CUDA toolkit.
-    if (llvm::Intrinsic::ID id = findIntrinsic(function.getName())) {
+    if (llvm::Intrinsic::ID id =
+            function.getIntrinsicID() == llvm::Intrinsic::fmuladd
+                ? llvm::Intrinsic::fma
+                : findIntrinsic(function.getName())) {
       function.replaceAllUsesWith(llvm::Intrinsic::getOrInsertDeclaration(
           &module, id, function.getReturnType()));
       function.eraseFromParent();
@@ -117,10 +191,10 @@ static void refine(llvm::Module &module, const CompileOptions &options,
       function.setLinkage(llvm::GlobalValue::InternalLinkage);
       function.setComdat(nullptr);
     }
+    // No back end may choose for itself what to fuse.
     for (llvm::Instruction &instruction : llvm::instructions(function))
-      if (options.fuseMultiplyAdd && isa<llvm::BinaryOperator>(instruction) &&
-          isa<llvm::FPMathOperator>(instruction))
-        instruction.setHasAllowContract(true);
+      if (isa<llvm::FPMathOperator>(instruction))
+        instruction.setHasAllowContract(false);
   }
   for (llvm::GlobalVariable &global : module.globals()) {
     bool isShared =
@@ -136,7 +210,7 @@ static void refine(llvm::Module &module, const CompileOptions &options,
     }
     if (isShared)
       global.setAlignment(std::max(global.getAlign().valueOrOne(),
-                                   llvm::Align(options.target->vectorBytes)));
+                                   llvm::Align(sharedAlignment)));
   }
 }
 
@@ -164,10 +238,15 @@ SharedLayout heddle::layOutShared(llvm::Function &kernel) {
 std::unique_ptr<llvm::Module>
 heddle::translateKernels(gpu::GPUModuleOp module, Compilation &state,
                          llvm::LLVMContext &context) {
+  auto needed =
+      dyn_cast_if_present<IntegerAttr>(module->removeAttr(kAlignmentAttrName));
   std::unique_ptr<llvm::Module> kernels = translate(module, context);
   if (!kernels)
     return nullptr;
-  refine(*kernels, state.options, state.program.kernels);
+  refine(
+      *kernels,
+      std::max(state.options.target->vectorBytes, needed ? needed.getInt() : 1),
+      state.program.kernels);
   for (KernelInfo &kernel : state.program.kernels)
     if (llvm::Function *function = kernels->getFunction(kernel.name))
       kernel.staticWorkgroupBytes = layOutShared(*function).staticBytes;

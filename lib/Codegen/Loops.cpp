@@ -1,5 +1,7 @@
+#include "Expand/Expand.h"
 #include "Stages.h"
 #include "heddle/IR/Heddle.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -41,6 +43,41 @@ static void dropMemorySpace(memref::DeallocOp dealloc) {
   MemRefType generic = MemRefType::Builder(type).setMemorySpace({});
   dealloc.getMemrefMutable().assign(memref::MemorySpaceCastOp::create(
       builder, dealloc.getLoc(), generic, dealloc.getMemref()));
+}
+
+/// MLIR cannot lower an expansion of one size into several dynamic ones.
+static void restride(RewriterBase &rewriter, memref::ExpandShapeOp op) {
+  if (llvm::none_of(op.getReassociationIndices(), [&](ArrayRef<int64_t> group) {
+        return llvm::count_if(group, [&](int64_t dim) {
+                 return op.getType().isDynamicDim(dim);
+               }) > 1;
+      }))
+    return;
+  rewriter.setInsertionPoint(op);
+  auto source = memref::ExtractStridedMetadataOp::create(rewriter, op.getLoc(),
+                                                         op.getSrc());
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape(),
+                            strides(sizes.size());
+  auto [fixed, offset] = op.getType().getStridesAndOffset();
+  auto choose = [&](int64_t known, Value value) {
+    return ShapedType::isStatic(known)
+               ? OpFoldResult(rewriter.getIndexAttr(known))
+               : OpFoldResult(value);
+  };
+  for (auto [group, last] :
+       llvm::zip(op.getReassociationIndices(), source.getStrides())) {
+    Value stride = last;
+    for (int64_t dim : llvm::reverse(group)) {
+      Value size =
+          getValueOrCreateConstantIndexOp(rewriter, op.getLoc(), sizes[dim]);
+      sizes[dim] = choose(op.getType().getDimSize(dim), size);
+      strides[dim] = choose(fixed[dim], stride);
+      stride = arith::MulIOp::create(rewriter, op.getLoc(), stride, size);
+    }
+  }
+  rewriter.replaceOpWithNewOp<memref::ReinterpretCastOp>(
+      op, op.getType(), op.getSrc(), choose(offset, source.getOffset()), sizes,
+      strides);
 }
 
 /// Only transfers can be lowered for vectors of several dimensions.
@@ -117,6 +154,8 @@ LogicalResult heddle::lowerToLoops(ModuleOp module, bool keepsDeviceCopies) {
       lowerCopy(copy);
     else if (auto dealloc = dyn_cast<memref::DeallocOp>(op))
       dropMemorySpace(dealloc);
+    else if (auto expand = dyn_cast<memref::ExpandShapeOp>(op))
+      restride(rewriter, expand);
     else if (auto reduce = dyn_cast<ReduceOp>(op))
       reduce.expand(rewriter);
     else if (auto atomic = dyn_cast<memref::AtomicRMWOp>(op))
@@ -127,11 +166,13 @@ LogicalResult heddle::lowerToLoops(ModuleOp module, bool keepsDeviceCopies) {
   auto runIf = [&](bool needed, StringRef pipeline) {
     return !needed || succeeded(runPasses(module, pipeline));
   };
-  return success(
+  bool isLowered =
       runIf(dialects.contains("linalg"), "convert-linalg-to-loops") &&
       runIf(dialects.contains("complex"), "convert-complex-to-standard") &&
       runIf(hasReshape, "memref-expand") &&
       runIf(hasIntegerPower, "convert-math-to-funcs") &&
       (!dialects.contains("vector") || succeeded(lowerVectors(module))) &&
-      runIf(true, "affine-expand-index-ops,lower-affine"));
+      runIf(true, "affine-expand-index-ops,lower-affine");
+  expandSmallFloats(module);
+  return success(isLowered);
 }

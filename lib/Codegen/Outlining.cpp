@@ -1,3 +1,4 @@
+#include "Expand/Expand.h"
 #include "Stages.h"
 #include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -39,17 +40,23 @@ static void lowerWarpId(Operation *op, const Target &target) {
   op->erase();
 }
 
-/// Shuffles any scalar as 32-bit words, which is all that hardware moves.
+/// Shuffles any value as 32-bit words, which is all that hardware moves.
 static void shuffleWords(gpu::ShuffleOp shuffle) {
   Type type = shuffle.getValue().getType();
-  if (!type.isIntOrFloat() || type.getIntOrFloatBitWidth() == 32)
+  auto vector = dyn_cast<VectorType>(type);
+  if (!vector && type.getIntOrFloatBitWidth() == 32)
     return;
   ImplicitLocOpBuilder builder(shuffle.getLoc(), shuffle);
-  unsigned bits = type.getIntOrFloatBitWidth();
+  unsigned bits =
+      vector ? vector.getNumElements() * vector.getElementTypeBitWidth()
+             : type.getIntOrFloatBitWidth();
+  auto convert = [&](Type to, Value from) {
+    return vector ? buildBitcast(builder, from, to)
+                  : builder.createOrFold<arith::BitcastOp>(to, from);
+  };
   Type exact = builder.getIntegerType(bits), word = builder.getI32Type();
   Type wide = builder.getIntegerType(llvm::alignTo(bits, 32));
-  Value value =
-      builder.createOrFold<arith::BitcastOp>(exact, shuffle.getValue());
+  Value value = convert(exact, shuffle.getValue());
   if (wide != exact)
     value = arith::ExtUIOp::create(builder, wide, value);
   Value result = arith::ConstantIntOp::create(builder, wide, 0), valid;
@@ -69,7 +76,7 @@ static void shuffleWords(gpu::ShuffleOp shuffle) {
   }
   if (wide != exact)
     result = arith::TruncIOp::create(builder, exact, result);
-  result = builder.createOrFold<arith::BitcastOp>(type, result);
+  result = convert(type, result);
   shuffle->replaceAllUsesWith(ValueRange{result, valid});
   shuffle.erase();
 }

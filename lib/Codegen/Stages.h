@@ -80,11 +80,15 @@ void requestUnrolling(mlir::gpu::GPUModuleOp module);
 /// Has each compare-and-swap of floats in the LLVM dialect work on their bits.
 void exchangeBits(mlir::Operation *module);
 
-/// Makes all shuffles of scalars 32 bits wide.
+/// Makes all shuffles 32 bits wide.
 void lowerShuffles(mlir::gpu::GPUModuleOp module);
+
+/// Takes the tokens out of the arguments and results of `entry`.
+void dropTokenParameters(mlir::func::FuncOp entry);
 
 /// Turns barriers, shuffles and prints into calls to the CPU device.
 mlir::LogicalResult lowerForCpu(mlir::gpu::GPUModuleOp module,
+                                const Target &target,
                                 std::vector<mlir::Location> &syncSites);
 
 /// Takes each `gpu.module` to the LLVM dialect: for NVPTX, even if it is for
@@ -112,6 +116,9 @@ std::unique_ptr<llvm::Module> translate(mlir::Operation *module,
 mlir::LogicalResult linkForNvidia(llvm::Module &kernels, mlir::Location loc);
 mlir::LogicalResult linkForAmd(llvm::Module &kernels, const Target &target,
                                mlir::Location loc);
+
+/// Whether there is a `ptxas`.
+bool canAssemble();
 
 /// Links what `kernels` needs of the bitcode library at `path`. Returns false
 /// if there is none.

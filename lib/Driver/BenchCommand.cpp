@@ -22,7 +22,7 @@ static LogicalResult bench(Job &job) {
   std::unique_ptr<runtime::Device> cpu = runtime::makeCpuDevice();
   runtime::Device &device = *onGpu ? runtime::getCudaDevice() : *cpu;
   llvm::Expected<Timing> timing = [&] {
-    RunGuard guard(job.options.timeout);
+    RunGuard guard(job.options);
     return measureOnViews(*executable, device, *inputs, job.options.runs);
   }();
   if (!timing)

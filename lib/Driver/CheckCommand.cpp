@@ -2,14 +2,14 @@
 #include "Guards.h"
 #include "Job.h"
 #include "heddle/Mapping/Report.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace heddle;
 
-static void printText(const Job &job, const CheckReport &report,
-                      bool compared) {
+static void printText(const Job &job, const CheckReport &report) {
   for (const Finding &finding : report.findings) {
     InFlightDiagnostic error = emitError(finding.loc)
                                << getFindingName(finding.kind) << ": "
@@ -36,21 +36,23 @@ static void printText(const Job &job, const CheckReport &report,
     out << llvm::formatv(
         "ok: no findings in {0} launch{1}{2}\n", launches,
         launches == 1 ? "" : "es",
-        compared && report.notes.empty()
+        !report.compared ? "; the results were not compared with an original"
+        : report.notes.empty()
             ? ", and the results match the original run in order"
-            : "");
+            : ", and the other results match the original run in order");
 }
 
 /// Whether running `program` in order could show anything that running it as it
 /// is would not.
-static bool hasParallelWork(ModuleOp program) {
-  return program
-      .walk([](Operation *op) {
-        bool found = isa<scf::ForallOp, scf::ParallelOp>(op) ||
-                     isa_and_present<linalg::LinalgDialect>(op->getDialect());
-        return found ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
+static bool hasOriginal(ModuleOp program) {
+  bool hasLaunch = false, hasWork = false;
+  program.walk([&](Operation *op) {
+    hasLaunch |= isa<gpu::LaunchOp, gpu::LaunchFuncOp>(op);
+    hasWork |= isa<scf::ForallOp, scf::ParallelOp>(op) ||
+               isa_and_present<linalg::LinalgDialect>(op->getDialect()) ||
+               llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
+  });
+  return hasWork || !hasLaunch;
 }
 
 Status heddle::checkCommand(Job &job) {
@@ -61,7 +63,7 @@ Status heddle::checkCommand(Job &job) {
   if (!options.reference.empty()) {
     if (!(original = job.loadReference()))
       return Status::Refused;
-  } else if (job.schedule || hasParallelWork(*job.program)) {
+  } else if (job.schedule || hasOriginal(*job.program)) {
     original = job.program->clone();
   }
   std::optional<std::vector<Array>> inputs;
@@ -69,7 +71,7 @@ Status heddle::checkCommand(Job &job) {
     return Status::Refused;
 
   std::optional<CheckReport> report = [&] {
-    RunGuard guard(options.timeout);
+    RunGuard guard(options);
     return check(*job.program, original.get(), *inputs,
                  {job.getCompileOptions(), job.entry, options.rtol,
                   options.atol,
@@ -81,6 +83,6 @@ Status heddle::checkCommand(Job &job) {
     llvm::outs() << llvm::formatv(
         "{0:2}\n", llvm::json::Value(toJson(*report, *job.target)));
   else
-    printText(job, *report, static_cast<bool>(original));
+    printText(job, *report);
   return report->findings.empty() ? Status::Done : Status::Fault;
 }

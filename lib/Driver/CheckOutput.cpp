@@ -89,6 +89,7 @@ json::Object heddle::toJson(const CheckReport &report, const Target &target) {
     launches += kernel.launches;
   }
   return json::Object{{"findings", std::move(findings)},
+                      {"compared", report.compared},
                       {"notes", std::move(notes)},
                       {"launches", launches},
                       {"kernels", std::move(kernels)}};

@@ -103,7 +103,7 @@ static LogicalResult addCounts(const Job &job, Explanation &explanation) {
   std::optional<std::vector<Array>> inputs = job.getArrays();
   if (!inputs)
     return failure();
-  RunGuard guard(job.options.timeout);
+  RunGuard guard(job.options);
   std::optional<CheckReport> report =
       check(job.program.get(), nullptr, *inputs,
             {job.getCompileOptions(), job.entry, {}, {}});

@@ -1,9 +1,10 @@
 // Turns each way in which the process could die into an error and exit
-// status 2.
+// status 2, or 3 if Heddle is at fault.
 
 #ifndef HEDDLE_LIB_DRIVER_GUARDS_H
 #define HEDDLE_LIB_DRIVER_GUARDS_H
 
+#include "Options.h"
 #include "Progress.h"
 
 #include <optional>
@@ -25,14 +26,16 @@ private:
 };
 
 /// While it lives, the user's program is running in this process: a fault is
-/// reported as that program's, and the program is interrupted after `seconds`.
+/// reported as that program's, the program is interrupted at the timeout, and
+/// what it prints stays out of any JSON.
 class RunGuard {
 public:
-  explicit RunGuard(std::optional<double> seconds);
-  ~RunGuard() { finished.set_value(); }
+  explicit RunGuard(const Options &options);
+  ~RunGuard();
 
 private:
   FaultGuard faults;
+  int output = -1;
   Progress progress{"running"};
   std::promise<void> finished;
   std::future<void> watchdog;

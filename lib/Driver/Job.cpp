@@ -160,7 +160,10 @@ LogicalResult Job::load(bool needsInputs) {
       return failure();
     if (!(schedule = takeSchedule(*file)))
       return report("'" + options.schedule + "' holds no transform ops");
-  } else if (schedule && isAlreadyApplied(*schedule, *program)) {
+  } else if (schedule && isAlreadyApplied(*schedule, *program, *target)) {
+    emitRemark(schedule->getBody()->front().getLoc())
+        << "the program is mapped already and this schedule fails on it, so it "
+           "is skipped";
     schedule = nullptr;
   }
   if (failed(findEntry()))
@@ -210,8 +213,9 @@ LogicalResult Job::map() {
   bool reportsUses =
       options.command == Command::Check || options.command == Command::Explain;
   PassManager passes(&context);
-  populatePipeline(passes, {target, options.lastStage,
-                            static_cast<bool>(schedule), !reportsUses});
+  populatePipeline(passes,
+                   {target, options.lastStage, static_cast<bool>(schedule),
+                    !reportsUses, options.reassociates, options.candidate});
   if (schedule)
     program->push_back(schedule.release());
   if (failed(observe(passes)) || failed(passes.run(*program)))

@@ -10,7 +10,7 @@
 
 namespace heddle {
 
-enum class Status : uint8_t { Done = 0, Fault = 1, Refused = 2 };
+enum class Status : uint8_t { Done = 0, Fault = 1, Refused = 2, Internal = 3 };
 
 /// Prints an error that has no place in a source file.
 mlir::LogicalResult report(const llvm::Twine &message);

@@ -57,6 +57,13 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
   static cl::opt<bool> noFma("no-fma",
                              cl::desc("Do not fuse multiplies with adds"),
                              cl::sub(all), ours);
+  static cl::opt<bool> noReassociate(
+      "no-reassociate",
+      cl::desc("Keep the order of sums and products of floats, at any cost"),
+      cl::sub(all), ours);
+  static cl::opt<unsigned> candidate(
+      "candidate", cl::desc("Give each kernel its Nth other configuration"),
+      cl::value_desc("N"), cl::sub(all), ours);
   static Text output("o", cl::desc("The output file"), cl::value_desc("file"),
                      cl::init("-"), cl::sub(map), cl::sub(compile), ours);
   static cl::opt<Stage> stopAfter(
@@ -173,6 +180,8 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
     return std::nullopt;
   }
   options.specialize = !general;
+  options.reassociates = !noReassociate;
+  options.candidate = candidate;
   options.fuseMultiplyAdd = !noFma;
   options.lastStage = stopAfter;
   options.inOrder = inOrder;

@@ -37,6 +37,8 @@ struct Options {
   unsigned runs = 1;
   std::optional<double> rtol, atol, timeout;
   bool specialize = true, fuseMultiplyAdd = true;
+  bool reassociates = true;
+  unsigned candidate = 0;
   bool inOrder = false, json = false, counters = false;
 
   bool hasInputs() const {

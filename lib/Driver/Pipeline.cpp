@@ -1,8 +1,9 @@
 // The whole pipeline. After `map`, `compile` goes on with its own passes:
 //
-//   heddle-isolate, heddle-simplify-host, heddle-lower-to-loops,
-//   heddle-outline, heddle-add-interface, heddle-call-runtime,
-//   heddle-lower-kernels, heddle-compile-kernels, heddle-compile-host
+//   heddle-isolate, heddle-expand-ops, heddle-simplify-host,
+//   heddle-lower-to-loops, heddle-outline, heddle-add-interface,
+//   heddle-call-runtime, heddle-lower-kernels, heddle-compile-kernels,
+//   heddle-compile-host
 
 #include "Pipeline.h"
 #include "heddle/Transform/Passes.h"
@@ -20,13 +21,14 @@ void heddle::populatePipeline(OpPassManager &passes,
   if (options.hasSchedule) {
     add(Stage::Map, createHeddleApplySchedule({target}));
   } else {
-    add(Stage::Prepare, createHeddlePrepare());
+    add(Stage::Prepare, createHeddlePrepare({options.reassociates}));
     add(Stage::Partition,
         createHeddlePartition({target, options.mergesKernels}));
-    add(Stage::Configure, createHeddleConfigure({target}));
+    add(Stage::Configure, createHeddleConfigure({options.candidate, target}));
     add(Stage::Schedule, createHeddleScheduleKernels({target}));
     add(Stage::Schedule, createHeddleInlineKernels());
     add(Stage::Map, createHeddleMap({target}));
   }
   add(Stage::Map, createHeddleFinishMapping());
+  add(Stage::Map, createHeddleVerifyKernels({target}));
 }

@@ -14,6 +14,8 @@ struct PipelineOptions {
   bool hasSchedule = false;
   /// Reports name each use of a kernel at its own line, and so need it apart.
   bool mergesKernels = true;
+  bool reassociates = true;
+  unsigned candidate = 0;
 };
 
 /// Adds the stages up to `options.last`.

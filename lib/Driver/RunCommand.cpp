@@ -12,6 +12,8 @@ using namespace heddle;
 
 static void summarize(StringRef name, const Array &array) {
   llvm::outs() << name << ": " << formatType(array.element, array.shape);
+  if (isa<ComplexType>(array.element))
+    return summarize(", parts", Array(array).toParts());
   int64_t size = array.size(), lowest = 0, highest = 0, nans = 0;
   double sum = 0, low = INFINITY, high = -INFINITY;
   for (int64_t index = 0; index < size; ++index) {
@@ -89,7 +91,7 @@ static LogicalResult run(Job &job) {
   llvm::outs() << "device: " << describeDevice(job, *onGpu) << "\n";
   llvm::outs().flush();
   llvm::Expected<Outputs> outputs = [&] {
-    RunGuard guard(options.timeout);
+    RunGuard guard(options);
     return runOnViews(*executable, device, *inputs, [&](size_t index) {
       return isa<MemRefType>(argumentTypes[index]);
     });

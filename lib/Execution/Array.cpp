@@ -32,6 +32,14 @@ static T read(const Array &array, int64_t index) {
   return value;
 }
 
+Array Array::toParts() && {
+  if (auto complex = dyn_cast<ComplexType>(element)) {
+    element = complex.getElementType();
+    shape.push_back(2);
+  }
+  return std::move(*this);
+}
+
 int64_t Array::getInt(int64_t index) const {
   unsigned width = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
   uint64_t bits = width <= 8    ? read<uint8_t>(*this, index)
@@ -55,7 +63,7 @@ double Array::getDouble(int64_t index) const {
     return read<double>(*this, index);
   if (auto type = dyn_cast<FloatType>(element))
     return APFloat(type.getFloatSemantics(),
-                   APInt(16, read<uint16_t>(*this, index)))
+                   APInt(type.getWidth(), getInt(index), /*isSigned=*/true))
         .convertToDouble();
   return static_cast<double>(getInt(index));
 }

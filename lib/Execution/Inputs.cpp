@@ -22,12 +22,14 @@ llvm::Expected<Array> Input::getArray(uint64_t seed) const {
   llvm::Expected<Array> array = Array::create(element, shape);
   if (!array)
     return array;
+  *array = std::move(*array).toParts();
   // The standard fixes this engine's output, but not its distributions'.
   std::mt19937_64 random(seed);
   bool isFloat = array->isFloat();
   int64_t bound = element.isInteger(1) ? 2 : 100;
   // Values on this grid are exact, so rounding cannot make one 1.
-  int precision = isFloat ? cast<FloatType>(element).getFPMantissaWidth() : 0;
+  int precision =
+      isFloat ? cast<FloatType>(array->element).getFPMantissaWidth() : 0;
   for (int64_t index = 0, size = array->size(); index < size; ++index) {
     auto bits = static_cast<int64_t>(random() >> 1);
     if (isFloat)
@@ -36,10 +38,12 @@ llvm::Expected<Array> Input::getArray(uint64_t seed) const {
     else
       array->setInt(index, bits % bound);
   }
-  return array;
+  return Array{element, shape, std::move(array->bytes)};
 }
 
 static std::optional<Array> parseScalar(StringRef text, Type element) {
+  if (isa<ComplexType>(element))
+    return std::nullopt;
   Array array = llvm::cantFail(Array::create(element, {}));
   if (array.isFloat()) {
     double value = 0;
@@ -112,7 +116,8 @@ static llvm::Error parseInput(StringRef text, Type type, Input &input) {
            text.consume_front("x"))
       input.shape.push_back(static_cast<int64_t>(size));
     hasType = got == "'" + formatType(input.element, input.shape) + "'";
-    if (!hasType && !llvm::Regex("^([su]?i|b?f)[0-9]+$|^index$").match(text))
+    if (!hasType &&
+        !llvm::Regex("^([su]?i|b?f)[0-9]+$|^index$|^f8E|^complex").match(text))
       got += "; give a file named *.npy, or a shape and type such as 4x8xf32";
   }
   if (hasType && hasShape(input, type))

@@ -44,6 +44,9 @@ Expected<Executable> Executable::load(CompiledProgram &compiled, bool quickly,
   host->setCodeGenOptLevel(quickly ? CodeGenOptLevel::Less
                                    : CodeGenOptLevel::Default);
   host->getOptions().EnableFastISel = quickly;
+  // These instructions flush subnormals to zero, and a GPU does not.
+  if (host->getTargetTriple().isX86())
+    host->addFeatures({"-avx512bf16", "-avxneconvert"});
   Expected<std::unique_ptr<TargetMachine>> machine =
       host->createTargetMachine();
   if (!machine)

@@ -23,7 +23,7 @@ static SmallVector<StringRef> findEntry(StringRef header, StringRef key,
 
 static llvm::Error parseHeader(StringRef header, NpyFile &file) {
   SmallVector<StringRef> type =
-      findEntry(header, "descr", "['\"]([<>|=])([biuf])([1248])['\"]");
+      findEntry(header, "descr", "['\"]([<>|=])([biufc])([1248]|16)['\"]");
   SmallVector<StringRef> order =
       findEntry(header, "fortran_order", "(True|False)");
   SmallVector<StringRef> shape =
@@ -31,11 +31,11 @@ static llvm::Error parseHeader(StringRef header, NpyFile &file) {
   if (order.empty() || shape.empty())
     return createStringError("its header is damaged");
   if (type.empty())
-    return createStringError(
-        "its dtype is not a bool, an integer or a float of up to 64 bits");
+    return createStringError("its dtype is not a bool, an integer, or a real "
+                             "or complex float of up to 64 bits");
   file.isBigEndian = type[1] == ">";
   file.kind = type[2].front();
-  file.itemBytes = type[3].front() - '0';
+  (void)type[3].getAsInteger(10, file.itemBytes);
   file.isFortranOrder = order[1] == "True";
   SmallVector<StringRef> sizes;
   llvm::SplitString(shape[1], sizes, "L, ");
@@ -75,6 +75,7 @@ std::string NpyFile::getTypeName() const {
     return isBfloat ? "bfloat16" : "bool";
   return llvm::formatv("{0}{1}",
                        kind == 'f'   ? "float"
+                       : kind == 'c' ? "complex"
                        : kind == 'i' ? "int"
                                      : "uint",
                        8 * itemBytes);
@@ -82,13 +83,17 @@ std::string NpyFile::getTypeName() const {
 
 static char getKind(Type element) {
   return isa<FloatType>(element)       ? 'f'
+         : isa<ComplexType>(element)   ? 'c'
          : element.isInteger(1)        ? 'b'
          : element.isUnsignedInteger() ? 'u'
                                        : 'i';
 }
 
 static Type getStoredType(Type element) {
-  return element.isBF16() ? Float32Type::get(element.getContext()) : element;
+  // NumPy has neither bf16 nor floats of 8 bits.
+  return element.isBF16() || element.isFloat(8)
+             ? Float32Type::get(element.getContext())
+             : element;
 }
 
 bool NpyFile::holds(Type element) const {
@@ -120,8 +125,10 @@ llvm::Expected<Array> NpyFile::read(Type element) const {
   forEachOffset(shape, strides, [&](int64_t number, int64_t offset) {
     char *item = array->bytes.data() + number * itemBytes;
     std::memcpy(item, data.data() + offset, itemBytes);
-    if (isBigEndian)
-      std::reverse(item, item + itemBytes);
+    int64_t part = kind == 'c' ? itemBytes / 2 : itemBytes;
+    for (char *start = item; isBigEndian && start < item + itemBytes;
+         start += part)
+      std::reverse(start, start + part);
   });
   return array->element != element ? convert(*array, element)
                                    : std::move(array);

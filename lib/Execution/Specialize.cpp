@@ -1,3 +1,4 @@
+#include "Mapping/Simplify.h"
 #include "heddle/Execution/Inputs.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -8,6 +9,34 @@
 
 using namespace mlir;
 using namespace heddle;
+
+/// Some named ops need their operands' sizes to be static alike.
+static void spreadSizes(linalg::LinalgOp op) {
+  if (!isa<linalg::MapOp, linalg::ReduceOp, linalg::BroadcastOp,
+           linalg::TransposeOp>(*op) ||
+      !op.hasPureBufferSemantics())
+    return;
+  SmallVector<int64_t> ranges(op.getNumLoops(), ShapedType::kDynamic);
+  auto forEachSize = [&](OpOperand &operand, MutableArrayRef<int64_t> shape,
+                         bool learns) {
+    AffineMap map = op.getMatchingIndexingMap(&operand);
+    for (auto [dim, size] : llvm::enumerate(shape)) {
+      int64_t &range = ranges[map.getDimPosition(dim)];
+      if (int64_t &open = learns ? range : size; ShapedType::isDynamic(open))
+        open = learns ? size : range;
+    }
+  };
+  OpBuilder builder(op);
+  for (bool learns : {true, false})
+    for (OpOperand &operand : op->getOpOperands()) {
+      auto type = cast<MemRefType>(operand.get().getType());
+      SmallVector<int64_t> shape(type.getShape());
+      forEachSize(operand, shape, learns);
+      if (shape != type.getShape())
+        operand.set(memref::CastOp::create(builder, op.getLoc(),
+                                           type.clone(shape), operand.get()));
+    }
+}
 
 void heddle::specialize(func::FuncOp entry, ArrayRef<Input> inputs,
                         int64_t alignment) {
@@ -50,6 +79,7 @@ void heddle::specialize(func::FuncOp entry, ArrayRef<Input> inputs,
     return;
   // Folding alone leaves in place all that a schedule may look for, except
   // loops with no effects; so each has one meanwhile.
+  guardFolds(entry);
   SmallVector<Operation *> pins;
   entry.walk([&](scf::ForallOp loop) {
     builder.setInsertionPointToStart(loop.getBody());
@@ -62,5 +92,8 @@ void heddle::specialize(func::FuncOp entry, ArrayRef<Input> inputs,
   for (Operation *pin : pins)
     pin->erase();
   // Not every linalg op folds its casts, and verifying it needs their sizes.
-  entry.walk([](linalg::LinalgOp op) { (void)memref::foldMemRefCast(op); });
+  entry.walk([](linalg::LinalgOp op) {
+    (void)memref::foldMemRefCast(op);
+    spreadSizes(op);
+  });
 }

@@ -25,14 +25,21 @@ Memory::Memory(RewriterBase &rewriter, const KernelPlan &plan,
     if (Operation *op = storage.value.getDefiningOp();
         op && launch && !launch->isAncestor(op))
       rewriter.moveOpBefore(op, &entry, entry.begin());
-  if (plan.usesArena)
-    makeArena();
+  if (plan.usesArena) {
+    int64_t alignment = plan.options.target->vectorBytes;
+    for (const Storage &storage : plan.storage)
+      if (storage.inWorkgroup)
+        alignment = std::max(alignment, storage.alignment);
+    makeArena(alignment);
+    arena = align(arena, alignment);
+  }
   for (const Storage &storage : plan.storage) {
     if (storage.isBroadcast)
       slots[storage.value] = &storage;
     if (storage.inWorkgroup && !plan.usesArena)
       attributions[&storage] =
-          makeWorkgroup(inWorkgroup(storage.getPaddedType()));
+          align(makeWorkgroup(inWorkgroup(storage.getPaddedType())),
+                storage.alignment);
   }
 }
 
@@ -66,7 +73,17 @@ Value Memory::makePrivate(MemRefType type, const Storage &storage) {
       rewriter.getI64IntegerAttr(storage.getAlignment(*plan.options.target)));
 }
 
-void Memory::makeArena() {
+/// An attribution cannot state its alignment, so an op does.
+Value Memory::align(Value buffer, int64_t alignment) {
+  if (alignment <= plan.options.target->vectorBytes)
+    return buffer;
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPointAfterValue(buffer);
+  return memref::AssumeAlignmentOp::create(rewriter, plan.getLoc(), buffer,
+                                           alignment);
+}
+
+void Memory::makeArena(int64_t alignment) {
   Type byte = rewriter.getI8Type();
   if (!plan.usesDynamicMemory || !launch) {
     arena = makeWorkgroup(inWorkgroup(MemRefType::get(plan.addedBytes, byte)));
@@ -74,8 +91,8 @@ void Memory::makeArena() {
   }
   OpBuilder::InsertionGuard guard(rewriter);
   if (Value existing = launch.getDynamicSharedMemorySize())
-    arenaStart = llvm::alignTo(getConstantIntValue(existing).value_or(0),
-                               plan.options.target->vectorBytes);
+    arenaStart =
+        llvm::alignTo(getConstantIntValue(existing).value_or(0), alignment);
   rewriter.setInsertionPoint(launch);
   Value size = arith::ConstantIntOp::create(rewriter, plan.getLoc(),
                                             arenaStart + plan.addedBytes, 32);

@@ -22,7 +22,8 @@ public:
 private:
   mlir::Value makeWorkgroup(mlir::MemRefType type);
   mlir::Value makePrivate(mlir::MemRefType type, const Storage &storage);
-  void makeArena();
+  mlir::Value align(mlir::Value buffer, int64_t alignment);
+  void makeArena(int64_t alignment);
   mlir::Value view(mlir::Location loc, mlir::Value bytes,
                    mlir::AffineExpr offset, mlir::MemRefType type,
                    mlir::ValueRange sizes);

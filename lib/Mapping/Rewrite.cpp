@@ -6,6 +6,7 @@
 #include "Launch.h"
 #include "Memory.h"
 #include "Planning.h"
+#include "Verifier.h"
 #include "heddle/IR/Heddle.h"
 #include "heddle/Mapping/Report.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -315,7 +316,17 @@ gpu::LaunchOp heddle::applyPlan(RewriterBase &rewriter, const KernelPlan &plan,
 
   const Scope &root = plan.scopes.front();
   rewriter.setInsertionPoint(&entry, entry.without_terminator().end());
+  DenseSet<Operation *> authors;
+  entry.walk([&](Operation *op) {
+    if (isa<scf::IfOp, scf::ForOp>(op) && !isOnceRegion(op))
+      authors.insert(op);
+  });
   Emitter{rewriter, plan, ids, memory}.emit(root.body, root, nullptr);
+  entry.walk([&](Operation *op) {
+    if (isa<scf::IfOp, scf::ForOp>(op) && !authors.contains(op))
+      op->setLoc(
+          NameLoc::get(rewriter.getStringAttr(kMappingLocName), op->getLoc()));
+  });
   memory.replaceBuffers();
   repairAffineOps(rewriter, entry);
 

@@ -1,6 +1,7 @@
 #include "Scratch.h"
 
 #include "BufferUses.h"
+#include "Coverage.h"
 #include "heddle/Analysis/LoopTree.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
@@ -17,17 +18,8 @@ bool heddle::repeatsWithin(Operation *op, Value buffer) {
   return false;
 }
 
-/// Whether `write` runs before `read`, given that loops around it run at all.
-static bool precedes(Operation *write, Operation *read) {
-  while (!write->getBlock()->findAncestorOpInBlock(*read) &&
-         isa<LoopLikeOpInterface>(write->getParentOp()))
-    write = write->getParentOp();
-  Operation *later = write->getBlock()->findAncestorOpInBlock(*read);
-  return later && write->isBeforeInBlock(later);
-}
-
 Operation *heddle::findEarlyRead(Operation *holder, Value buffer) {
-  SmallVector<Operation *> reads, writes;
+  SmallVector<OpOperand *> reads, writes;
   for (OpOperand *use : findUses(buffer)) {
     Operation *user = use->getOwner();
     auto effects = dyn_cast<MemoryEffectOpInterface>(user);
@@ -35,13 +27,12 @@ Operation *heddle::findEarlyRead(Operation *holder, Value buffer) {
         (!effects && user->hasTrait<OpTrait::HasRecursiveMemoryEffects>()))
       continue;
     if (!effects || effects.getEffectOnValue<MemoryEffects::Read>(use->get()))
-      reads.push_back(user);
+      reads.push_back(use);
     else if (effects.getEffectOnValue<MemoryEffects::Write>(use->get()))
-      writes.push_back(user);
+      writes.push_back(use);
   }
-  auto *found = llvm::find_if(reads, [&](Operation *read) {
-    return llvm::none_of(
-        writes, [&](Operation *write) { return precedes(write, read); });
-  });
-  return found == reads.end() ? nullptr : *found;
+  for (OpOperand *read : reads)
+    if (!isCovered(*read, writes))
+      return read->getOwner();
+  return nullptr;
 }

@@ -1,3 +1,4 @@
+#include "IR/Contract.h"
 #include "Planning.h"
 #include "heddle/Analysis/AccessFinder.h"
 #include "heddle/IR/Heddle.h"
@@ -24,6 +25,7 @@ public:
 private:
   bool isControl(Operation *op, const Effects &effects, bool guards);
   FailureOr<Kind> classify(Operation *op, bool guards);
+  LogicalResult checkKnown(Operation *op, DenseSet<Region *> &seen);
   LogicalResult buildLoop(Step &step);
   LogicalResult buildControl(Step &step, bool perThread);
   void addBroadcast(Step &leader, Step &receive);
@@ -63,13 +65,46 @@ bool StepBuilder::isControl(Operation *op, const Effects &effects,
       .wasInterrupted();
 }
 
+/// Whether each thread runs the body of `scope` once, as if written for it.
+static bool isOneEach(const Scope &scope) {
+  if (!scope.loop)
+    return true;
+  const Assignment &assignment = scope.assignment;
+  return (scope.loop->mapping.level == Level::Block ||
+          (assignment.active.empty() && !assignment.mask &&
+           llvm::all_of(
+               assignment.deals,
+               [](const Deal &deal) { return deal.fit == Fit::Exact; }))) &&
+         isOneEach(*scope.parent);
+}
+
+/// Refuses an op, in `op` or in what it calls, that mapping knows nothing of.
+LogicalResult StepBuilder::checkKnown(Operation *op, DenseSet<Region *> &seen) {
+  WalkResult result = op->walk([&](Operation *nested) -> WalkResult {
+    if (isOpaque(nested))
+      return emitError(nested->getLoc())
+             << "mapping does not know which threads must run '"
+             << nested->getName()
+             << "'; put it in a thread loop with one iteration for each "
+                "thread or in code for each thread, or map with `unguarded`";
+    if (Region *callee = state.effects.getCallee(nested);
+        callee && seen.insert(callee).second)
+      for (Operation &inner : callee->getOps())
+        if (failed(checkKnown(&inner, seen)))
+          return failure();
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
 FailureOr<Kind> StepBuilder::classify(Operation *op, bool guards) {
   if (plan.loops.lookup(op))
     return Kind::Loop;
   if (isa<ReduceOp>(op))
     return Kind::Reduce;
   Effects effects = state.effects.get(op);
-  if (effects.collective && !effects.blockWide && scope->getGroup().confined)
+  if (effects.collective && !effects.blockWide && scope->getGroup().confined &&
+      getContract(op).team != Team::Own)
     return emitError(op->getLoc())
            << "this op needs all lanes of a warp, but the loop around it must "
               "run on one thread, as its barriers cannot be reached; make the "
@@ -184,11 +219,12 @@ LogicalResult StepBuilder::complete(Step &step, bool perThread) {
   for (Operation *op : step.ops) {
     findAccesses(op, model, state.effects, step.accesses);
     step.blockWide |= state.effects.get(op).blockWide;
-    if (auto sync = dyn_cast<NVVM::SyncWarpOp>(op))
-      step.orders = getConstantIntValue(sync.getMask()) == -1 ? Reach::Warp
-                                                              : Reach::Thread;
-    else if (isBarrier(op))
-      step.orders = Reach::Group;
+    if (!isBarrier(op))
+      continue;
+    Value lanes = getLaneMask(op);
+    step.orders = !lanes                             ? Reach::Group
+                  : getConstantIntValue(lanes) == -1 ? Reach::Warp
+                                                     : Reach::Thread;
   }
   for (const Access &access : step.accesses)
     state.usesKernelMemory |=
@@ -274,10 +310,18 @@ LogicalResult StepBuilder::build(Sequence &sequence,
                                  ArrayRef<Operation *> ops) {
   bool guards = !sequence.perThread && !plan.options.unguarded &&
                 !scope->getGroup().isSingleThread();
+  // A step that maps only blocks leaves that choice to a later one.
+  bool choosesThreads = !plan.options.unguarded &&
+                        plan.options.levels != Levels::Blocks &&
+                        (guards || !isOneEach(*scope));
   llvm::MapVector<Operation *, Kind> kinds;
   for (Operation *op : ops) {
     std::optional<Kind> kind = classify(op, guards);
     if (!kind)
+      return failure();
+    DenseSet<Region *> seen;
+    if (choosesThreads && *kind != Kind::Loop && *kind != Kind::Control &&
+        failed(checkKnown(op, seen)))
       return failure();
     kinds[op] = *kind;
   }

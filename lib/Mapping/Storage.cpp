@@ -1,5 +1,6 @@
 #include "BufferBounds.h"
 #include "BufferUses.h"
+#include "IR/Contract.h"
 #include "Planning.h"
 #include "Scratch.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -77,9 +78,11 @@ static int64_t getNeededAlignment(Value buffer, ArrayRef<OpOperand *> uses) {
   auto asked = op ? op->getAttrOfType<IntegerAttr>("alignment") : nullptr;
   int64_t needed =
       asked && !canRetype(buffer, /*changesLayout=*/false) ? asked.getInt() : 1;
-  for (OpOperand *use : uses)
+  for (OpOperand *use : uses) {
+    needed = std::max(needed, getContract(use->getOwner()).alignment);
     if (auto assumed = use->getOwner()->getAttrOfType<IntegerAttr>("alignment"))
       needed = std::max(needed, assumed.getInt());
+  }
   return needed;
 }
 
@@ -108,6 +111,11 @@ LogicalResult StorageFinder::addBuffer(Value buffer, Scope &scope,
       failed(checkLifetime(buffer, uses.getArrayRef(), state.effects)))
     return failure();
   for (OpOperand *use : uses) {
+    if (getContract(use->getOwner()).has(Contract::Starts) &&
+        hasEffect<MemoryEffects::Read>(use->getOwner(), use->get()))
+      return emitError(use->getOwner()->getLoc())
+             << "an asynchronous copy reads global memory, and a kernel's own "
+                "buffers are not there; allocate its source outside the loops";
     isShared |= use->getOwner()->hasTrait<OpTrait::IsTerminator>();
     if (isa<memref::DeallocOp>(use->getOwner()))
       freed.insert(use->getOwner());

@@ -7,7 +7,7 @@ using namespace heddle;
 
 std::optional<Combiner> Combiner::match(Operation *op) {
   std::optional<vector::CombiningKind> kind = linalg::getCombinerOpKind(op);
-  if (!kind)
+  if (!kind || op->hasAttr(kOrderedAttrName))
     return std::nullopt;
   Type type = op->getResult(0).getType();
   if (type.isSignlessIntOrIndex()) {

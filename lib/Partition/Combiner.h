@@ -6,6 +6,9 @@
 
 namespace heddle {
 
+/// Marks an op that must keep its place in a reduction.
+constexpr llvm::StringLiteral kOrderedAttrName = "heddle.ordered";
+
 /// An operation that may be reassociated, and so shared among threads.
 struct Combiner {
   mlir::vector::CombiningKind kind = mlir::vector::CombiningKind::ADD;

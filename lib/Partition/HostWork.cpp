@@ -3,19 +3,26 @@
 #include "Grouping.h"
 #include "Outliner.h"
 #include "Partition.h"
+#include "SerialLoops.h"
 #include "Sizes.h"
 #include "heddle/Analysis/Access.h"
 #include "heddle/Analysis/Effects.h"
 #include "heddle/Analysis/LoopTree.h"
 #include "heddle/IR/Heddle.h"
 #include "heddle/Schedule/Schedule.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/Transforms/Transforms.h"
+#include "mlir/Transforms/DialectConversion.h"
 
 using namespace mlir;
 using namespace heddle;
 using linalg::LinalgOp;
+
+/// More than this, on the host or in one thread, deserves a warning.
+static constexpr double kManySteps = 4096;
 
 static bool isUnmappedLoop(Operation *op) {
   return isa<scf::ForallOp>(op) && !isMappedLoop(op);
@@ -61,9 +68,35 @@ SmallVector<Block *> heddle::findHostBlocks(Operation *root) {
   return blocks;
 }
 
+LogicalResult heddle::lowerHostAffine(Operation *root) {
+  SmallVector<Operation *> loops;
+  bool hasKernels = holdsKernel(root);
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    bool isTaken = isa<affine::AffineParallelOp>(op)
+                       ? !holdsKernel(op)
+                       : isa<affine::AffineForOp>(op) && !hasKernels;
+    if (isTaken)
+      loops.push_back(op);
+    return isTaken || isKernel(op) ? WalkResult::skip() : WalkResult::advance();
+  });
+  RewritePatternSet patterns(root->getContext());
+  populateAffineToStdConversionPatterns(patterns);
+  populateAffineToVectorConversionPatterns(patterns);
+  ConversionTarget target(*root->getContext());
+  target.markUnknownOpDynamicallyLegal([](Operation *op) {
+    return !isa_and_present<affine::AffineDialect>(op->getDialect()) ||
+           isa<affine::AffineDelinearizeIndexOp,
+               affine::AffineLinearizeIndexOp>(op);
+  });
+  return loops.empty()
+             ? success()
+             : applyPartialConversion(loops, target, std::move(patterns));
+}
+
 bool heddle::needsSchedule(Operation *root) {
+  bool hasKernels = holdsKernel(root);
   return root
-      ->walk<WalkOrder::PreOrder>([](Operation *op) {
+      ->walk<WalkOrder::PreOrder>([&](Operation *op) {
         if (isa<gpu::GPUModuleOp>(op))
           return WalkResult::skip();
         bool isOnHost = !op->getParentOfType<gpu::LaunchOp>() &&
@@ -72,6 +105,7 @@ bool heddle::needsSchedule(Operation *root) {
             isUnmappedLoop(op) ||
             (isOnHost &&
              (isParallelWork(op) || isa<linalg::AggregatedOpInterface>(op) ||
+              (!hasKernels && isSerialWork(op)) ||
               llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)));
         return found ? WalkResult::interrupt() : WalkResult::advance();
       })
@@ -99,6 +133,8 @@ private:
   Outliner outliner{target};
   EffectAnalysis effects;
   DenseSet<Region *> deviceFunctions;
+  /// An author who maps some loops has chosen where the others run.
+  bool takesSerialLoops = !holdsKernel(root);
 };
 } // namespace
 
@@ -225,9 +261,34 @@ scf::ParallelOp Partitioner::toParallelLoop(Operation *op) {
   return cast<scf::ParallelOp>(loops->front());
 }
 
+static void warnOfLongThreads(scf::ParallelOp loop, const Target &target) {
+  double each = 1;
+  for (Operation &op : *loop.getBody())
+    if (isa<scf::ForOp, LinalgOp>(op) && !op.walk([](scf::ParallelOp) {
+                                              return WalkResult::interrupt();
+                                            }).wasInterrupted())
+      each = std::max(each, countSteps(&op));
+  double all = countSteps(loop);
+  if (each > kManySteps && std::isfinite(each) &&
+      all < each * static_cast<double>(target.warpSize))
+    emitWarning(loop.getLoc())
+        << "each of a few threads takes " << static_cast<int64_t>(each)
+        << " steps here in turn, since each step needs the last and no "
+           "reassociation is known to be right";
+}
+
 void Partitioner::visit(Operation *op) {
   if (isKernel(op) || isKernelFunction(op))
     return;
+  if (takesSerialLoops && isSerialWork(op)) {
+    if (scf::ParallelOp loop = parallelize(cast<scf::ForOp>(op)))
+      visit(loop);
+    else if (countSteps(op) > kManySteps)
+      emitWarning(op->getLoc())
+          << "this runs on the host, since its iterations are not proved "
+             "independent; use scf.parallel or linalg if they are";
+    return;
+  }
   if (!isParallelWork(op) || holdsKernel(op)) {
     for (Region &region : op->getRegions())
       if (!deviceFunctions.contains(&region))
@@ -268,6 +329,7 @@ void Partitioner::visit(Operation *op) {
         (named && named.getNumParallelLoops() != 0))
       toParallelLoop(nested);
   });
+  warnOfLongThreads(loop, target);
   if (config)
     loop->setAttr(kConfigAttrName, config);
   outliner.outline(loop.getOperation(), loop.getLoc());
@@ -299,6 +361,8 @@ static void exposeCombiners(RewriterBase &rewriter, LinalgOp op) {
     if (!accumulator.hasOneUse())
       continue;
     Operation *user = *accumulator.user_begin();
+    if (user->hasAttr(kOrderedAttrName))
+      continue;
     rewriter.setInsertionPoint(user);
     Value term;
     if (auto fma = dyn_cast<math::FmaOp>(user);

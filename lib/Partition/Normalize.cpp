@@ -1,6 +1,7 @@
 #include "Elements.h"
 #include "Fusion.h"
 #include "Partition.h"
+#include "Selections.h"
 #include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -206,10 +207,14 @@ void heddle::normalizeTensorOps(Operation *root) {
       if (!generic)
         continue;
       inlineScalars(generic);
-      rewriter.setInsertionPoint(generic);
-      generic = moveToInputs(rewriter, generic, findDeadOutputs(generic));
-      rewriter.setInsertionPoint(generic);
-      separateOutputs(rewriter, generic);
+      auto dropDead = [&](GenericOp one) {
+        rewriter.setInsertionPoint(one);
+        one = moveToInputs(rewriter, one, findDeadOutputs(one));
+        rewriter.setInsertionPoint(one);
+        return one;
+      };
+      for (GenericOp part : splitSelection(rewriter, dropDead(generic)))
+        separateOutputs(rewriter, dropDead(part));
     }
   }
 }

@@ -15,6 +15,9 @@ bool isKernelFunction(mlir::Operation *op);
 /// The blocks of `root` whose ops the host runs one after another.
 llvm::SmallVector<mlir::Block *> findHostBlocks(mlir::Operation *root);
 
+/// Lowers to `scf` the host's affine loops that may become kernels.
+mlir::LogicalResult lowerHostAffine(mlir::Operation *root);
+
 /// Rewrites the host's ops on tensors into the few forms that fusion knows, and
 /// drops the results that nothing uses.
 void normalizeTensorOps(mlir::Operation *root);

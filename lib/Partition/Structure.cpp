@@ -75,6 +75,17 @@ static bool isContraction(const Fusion &fusion) {
          });
 }
 
+bool heddle::isParallelScan(const Fusion &fusion) {
+  return !fusion.running.empty() && fusion.countSweeps() == 1 &&
+         llvm::none_of(
+             llvm::make_second_range(fusion.reductions),
+             [&](const Reduction &reduction) {
+               return llvm::any_of(
+                   fusion.findLeaves(reduction.term),
+                   [&](Value leaf) { return fusion.running.contains(leaf); });
+             });
+}
+
 Structure heddle::classify(const Fusion &fusion) {
   if (fusion.reductions.empty())
     return Structure::Pointwise;
@@ -90,8 +101,9 @@ Structure heddle::classify(const Fusion &fusion) {
   if (isStrided && (isAtMost(length, kShortColumn) || rows >= kManyColumns))
     return Structure::Pointwise;
   if (!fusion.running.empty())
-    return isStrided && !isAtMost(rows, kFewRows) ? Structure::Pointwise
-                                                  : Structure::Scan;
+    return (isStrided && !isAtMost(rows, kFewRows)) || !isParallelScan(fusion)
+               ? Structure::Pointwise
+               : Structure::Scan;
   if (isStrided)
     return Structure::Columns;
   return isAtMost(rows, kFewRows) && !isAtMost(length, kLongRow)
@@ -102,9 +114,9 @@ Structure heddle::classify(const Fusion &fusion) {
 bool heddle::keepsStructure(Structure structure, const Fusion &fusion) {
   // A running total exists only during its own sweep.
   if (!fusion.running.empty())
-    return (structure == Structure::Scan ||
-            structure == Structure::Pointwise) &&
-           fusion.countSweeps() <= 1;
+    return structure == Structure::Scan
+               ? isParallelScan(fusion)
+               : structure == Structure::Pointwise && fusion.countSweeps() <= 1;
   if (structure == Structure::Contraction)
     return isContraction(fusion);
   return structure == Structure::Pointwise || structure == Structure::Rows ||

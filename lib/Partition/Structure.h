@@ -21,6 +21,9 @@ enum class Structure : uint8_t {
 
 Structure classify(const Fusion &fusion);
 
+/// Whether `fusion` has running totals, and no term depends on one.
+bool isParallelScan(const Fusion &fusion);
+
 /// Whether `fusion`, grown from one of the given structure, can be built so
 /// too.
 bool keepsStructure(Structure structure, const Fusion &fusion);

@@ -23,6 +23,8 @@ static void build(KernelBuilder &builder, Kernel &kernel,
     return buildRows(builder, kernel, config);
   case Strategy::Columns:
     return buildColumns(builder, kernel, config);
+  case Strategy::Scan:
+    return buildScan(builder, kernel, config);
   case Strategy::Contraction:
     return buildContraction(builder, kernel, config);
   default:
@@ -46,7 +48,7 @@ static void build(KernelBuilder &builder, const Nest &nest,
 /// and erases the work.
 template <typename Take>
 static LogicalResult forEachWork(func::FuncOp function, const Target &target,
-                                 Take take) {
+                                 unsigned candidate, Take take) {
   Attribute written = function->getAttr(kConfigAttrName);
   auto given = dyn_cast_if_present<ConfigAttr>(written);
   if (written && !given)
@@ -54,8 +56,14 @@ static LogicalResult forEachWork(func::FuncOp function, const Target &target,
            << kConfigAttrName << " must be a #heddle.config<...>, not "
            << written;
   auto handle = [&](KernelBuilder &builder, auto &work) -> LogicalResult {
+    Candidates candidates = listCandidates(builder, work);
+    if (!given && candidate != 0) {
+      const Config &other = candidates[candidate % candidates.size()];
+      if (findObstacle(other, work, target).empty())
+        candidates.front() = other;
+    }
     std::optional<Config> config = resolve(
-        given, listCandidates(builder, work),
+        given, candidates,
         [&](const Config &one) { return findObstacle(one, work, target); },
         target, builder.getLoc());
     if (config)
@@ -101,14 +109,16 @@ static LogicalResult forEachWork(func::FuncOp function, const Target &target,
   return success();
 }
 
-static LogicalResult configure(func::FuncOp kernel, const Target &target) {
+static LogicalResult configure(func::FuncOp kernel, const Target &target,
+                               unsigned candidate) {
   // Sizes are worked out by building them, which the kernel must not show.
   OwningOpRef<func::FuncOp> scratch = kernel.clone();
   SmallVector<ConfigAttr> chosen;
-  if (failed(forEachWork(
-          *scratch, target, [&](KernelBuilder &, auto &, const Config &config) {
-            chosen.push_back(toAttribute(config, kernel.getContext()));
-          })))
+  if (failed(forEachWork(*scratch, target, candidate,
+                         [&](KernelBuilder &, auto &, const Config &config) {
+                           chosen.push_back(
+                               toAttribute(config, kernel.getContext()));
+                         })))
     return failure();
   if (chosen.size() == 1)
     kernel->setAttr(kConfigAttrName, chosen.front());
@@ -141,32 +151,33 @@ static LogicalResult schedule(func::FuncOp kernel, const Target &target) {
         return WalkResult::skip();
       });
   };
-  if (failed(forEachWork(kernel, target, take)))
+  if (failed(forEachWork(kernel, target, /*candidate=*/0, take)))
     return failure();
   tidy(kernel);
   return success();
 }
 
-static LogicalResult forEachKernel(ModuleOp module, const Target &target,
-                                   LogicalResult (*work)(func::FuncOp,
-                                                         const Target &)) {
+static LogicalResult
+forEachKernel(ModuleOp module, function_ref<LogicalResult(func::FuncOp)> work) {
   SmallVector<func::FuncOp> kernels;
   module.walk<WalkOrder::PreOrder>([&](func::FuncOp function) {
     if (isKernelFunction(function))
       kernels.push_back(function);
     return WalkResult::skip();
   });
-  return failableParallelForEach(
-      module.getContext(), kernels,
-      [&](func::FuncOp kernel) { return work(kernel, target); });
+  return failableParallelForEach(module.getContext(), kernels, work);
 }
 
-LogicalResult heddle::configureKernels(ModuleOp module, const Target &target) {
-  return forEachKernel(module, target, configure);
+LogicalResult heddle::configureKernels(ModuleOp module, const Target &target,
+                                       unsigned candidate) {
+  return forEachKernel(module, [&](func::FuncOp kernel) {
+    return configure(kernel, target, candidate);
+  });
 }
 
 LogicalResult heddle::scheduleKernels(ModuleOp module, const Target &target) {
-  return forEachKernel(module, target, schedule);
+  return forEachKernel(
+      module, [&](func::FuncOp kernel) { return schedule(kernel, target); });
 }
 
 LogicalResult heddle::scheduleInPlace(Operation *root, const Target &target) {

@@ -8,9 +8,10 @@
 
 namespace heddle {
 
-/// Gives each kernel a whole configuration, which obeys any that it has.
+/// Gives each kernel a whole configuration, which obeys any that it has; or
+/// else its candidate of that number.
 mlir::LogicalResult configureKernels(mlir::ModuleOp module,
-                                     const Target &target);
+                                     const Target &target, unsigned candidate);
 
 /// Replaces each kernel's work by mapped loops, as its configuration says.
 mlir::LogicalResult scheduleKernels(mlir::ModuleOp module,

@@ -1,11 +1,16 @@
+#include "Analysis/Aliasing.h"
+#include "Mapping/Simplify.h"
 #include "Preparation.h"
 #include "heddle/IR/Heddle.h"
 #include "heddle/Transform/Program.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/IR/Dominance.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -63,11 +68,17 @@ bool heddle::hasTensors(Operation *program) {
       .wasInterrupted();
 }
 
-LogicalResult heddle::bufferize(ModuleOp program) {
-  if (!hasTensors(program))
-    return success();
+LogicalResult heddle::bufferizePlainly(ModuleOp program) {
   markTensorArguments(program);
   decomposeAggregates(program);
+  guardUpstream(program);
+  // Nothing is written through a tensor that is not writable, so its buffer may
+  // have other views.
+  program.walk([](bufferization::ToTensorOp op) {
+    if (!op.getWritable() &&
+        !findRoot(op.getBuffer()).getDefiningOp<bufferization::ToBufferOp>())
+      op.setRestrict(true);
+  });
   bufferization::OneShotBufferizePassOptions options;
   options.bufferizeFunctionBoundaries = true;
   options.allowReturnAllocsFromLoops = true;
@@ -76,8 +87,18 @@ LogicalResult heddle::bufferize(ModuleOp program) {
   PassManager passes(program.getContext());
   passes.addPass(createConvertElementwiseToLinalgPass());
   passes.addPass(bufferization::createOneShotBufferizePass(options));
-  // Together these erase the copies of a tile onto itself.
-  passes.addPass(createCSEPass());
-  passes.addPass(createCanonicalizerPass());
   return passes.run(program);
+}
+
+LogicalResult heddle::bufferize(ModuleOp program) {
+  if (!hasTensors(program))
+    return success();
+  if (failed(bufferizePlainly(program)))
+    return failure();
+  // Together these erase the copies of a tile onto itself.
+  IRRewriter rewriter(program.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, program);
+  canonicalize(program);
+  return success();
 }

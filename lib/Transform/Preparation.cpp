@@ -1,4 +1,6 @@
 #include "Preparation.h"
+#include "Mapping/Simplify.h"
+#include "Partition/Combiner.h"
 #include "Partition/Partition.h"
 #include "heddle/Analysis/LoopTree.h"
 #include "heddle/IR/Heddle.h"
@@ -6,6 +8,7 @@
 #include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Kernels.h"
 #include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -43,10 +46,22 @@ void heddle::inlineIntoKernels(ModuleOp program) {
   });
 }
 
-LogicalResult heddle::prepare(ModuleOp program) {
+static void keepOrder(ModuleOp program) {
+  program.walk([](Operation *op) {
+    if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op))
+      op->setAttr(kOrderedAttrName, UnitAttr::get(op->getContext()));
+  });
+}
+
+LogicalResult heddle::prepare(ModuleOp program, bool reassociates) {
   inlineIntoKernels(program);
-  if (!needsSchedule(program) || !hasTensors(program))
+  if (failed(lowerHostAffine(program)))
+    return failure();
+  if (!hasTensors(program) || !needsSchedule(program)) {
+    if (!reassociates)
+      keepOrder(program);
     return success();
+  }
   // Ops fuse only within one function.
   DenseSet<Block *> host(llvm::from_range, findHostBlocks(program));
   inlineCalls(program, [&](func::CallOp call, func::FuncOp callee) {
@@ -57,9 +72,11 @@ LogicalResult heddle::prepare(ModuleOp program) {
   // This makes static all sizes that can be, which fusion would hide.
   PassManager passes(program.getContext());
   passes.addPass(createConvertElementwiseToLinalgPass());
-  passes.addPass(createCanonicalizerPass());
   if (failed(passes.run(program)))
     return failure();
+  canonicalize(program);
+  if (!reassociates)
+    keepOrder(program);
   normalizeTensorOps(program);
   foldTensorOps(program);
   return success();

@@ -18,7 +18,7 @@ void decomposeAggregates(mlir::ModuleOp program);
 void inlineIntoKernels(mlir::ModuleOp program);
 
 /// The stage `prepare`.
-mlir::LogicalResult prepare(mlir::ModuleOp program);
+mlir::LogicalResult prepare(mlir::ModuleOp program, bool reassociates = true);
 
 /// Applies a user's schedule, bufferizes, and maps what is left in launches.
 mlir::LogicalResult applySchedule(mlir::ModuleOp program,
@@ -27,6 +27,9 @@ mlir::LogicalResult applySchedule(mlir::ModuleOp program,
 
 /// Lets value bounds see through `arith.minsi`, remainders and masks.
 void registerBounds(mlir::DialectRegistry &registry);
+
+/// `bufferize` with no simplification.
+mlir::LogicalResult bufferizePlainly(mlir::ModuleOp program);
 
 } // namespace heddle
 

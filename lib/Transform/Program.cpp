@@ -1,5 +1,7 @@
 #include "heddle/Transform/Program.h"
 
+#include "Mapping/Simplify.h"
+#include "Partition/SerialLoops.h"
 #include "Preparation.h"
 #include "heddle/IR/Heddle.h"
 #include "heddle/Transform/Kernels.h"
@@ -30,7 +32,8 @@ OwningOpRef<ModuleOp> heddle::takeSchedule(ModuleOp program) {
   return schedule->getBody()->empty() ? nullptr : std::move(schedule);
 }
 
-bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program) {
+/// Whether `program` is like what `schedule` leaves.
+static bool looksMapped(ModuleOp schedule, ModuleOp program) {
   bool hasLaunch = false, readsIds = false, makesLoops = false, hasWork = false;
   DenseSet<StringRef> onHost;
   program.walk([&](Operation *op) {
@@ -52,6 +55,26 @@ bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program) {
          (!makesLoops || (readsIds && !hasWork));
 }
 
+bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program) {
+  return isAlreadyApplied(schedule, program, getDefaultTarget());
+}
+
+bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program,
+                              const Target &target) {
+  if (!looksMapped(schedule, program))
+    return false;
+  // Looks prove nothing: a schedule that still applies is applied.
+  OwningOpRef<ModuleOp> steps = schedule.clone(), copy = program.clone();
+  DialectRegistry registry;
+  getMappingDialects(registry);
+  for (StringRef name : registry.getDialectNames())
+    program.getContext()->getOrLoadDialect(name);
+  steps->walk([](transform::PrintOp print) { print.erase(); });
+  ScopedDiagnosticHandler silence(program.getContext(),
+                                  [](Diagnostic &) { return success(); });
+  return failed(applySchedule(*copy, *steps, target));
+}
+
 static LogicalResult interpret(ModuleOp program, ModuleOp schedule,
                                const Target &target) {
   adoptSchedule(schedule, target.name);
@@ -65,6 +88,7 @@ static LogicalResult interpret(ModuleOp program, ModuleOp schedule,
            << "the schedule has no entry point; name it @"
            << TransformDialect::kTransformEntryPointSymbolName;
   markTensorArguments(program);
+  guardUpstream(program);
   return transform::applyTransforms(
       program, entry, {}, transform::TransformOptions().enableExpensiveChecks(),
       /*enforceToplevelTransformOp=*/false);
@@ -82,6 +106,19 @@ static LogicalResult mapKernels(Operation *root,
   return success();
 }
 
+/// Whether `op`, with the loops around it, may take thousands of steps.
+static bool isLargeWork(Operation *op) {
+  if (!isa<linalg::LinalgOp>(op))
+    return false;
+  double steps = countSteps(op);
+  for (auto loop = op->getParentOfType<LoopLikeOpInterface>(); loop;
+       loop = loop->getParentOfType<LoopLikeOpInterface>()) {
+    std::optional<APInt> trips = loop.getStaticTripCount();
+    steps *= trips ? trips->roundToDouble() : INFINITY;
+  }
+  return steps > 4096;
+}
+
 /// Maps what a schedule left inside launches, at the sizes that it chose.
 static LogicalResult finishLaunches(ModuleOp program, MappingOptions options) {
   SmallVector<gpu::LaunchOp> launches;
@@ -90,6 +127,12 @@ static LogicalResult finishLaunches(ModuleOp program, MappingOptions options) {
     if (isMappedLoop(op))
       emitWarning(op->getLoc())
           << "the schedule does not map this loop, so it runs on the host";
+    else if (isa<gpu::GPUModuleOp>(op))
+      return WalkResult::skip();
+    else if (isLargeWork(op))
+      emitWarning(op->getLoc())
+          << "the schedule does not map '" << op->getName()
+          << "', so it runs on the host; tile it with scf.forall and map that";
     else if (!launch)
       return WalkResult::advance();
     else if (needsMapping(launch))
@@ -137,5 +180,6 @@ LogicalResult heddle::mapProgram(ModuleOp program, ModuleOp schedule,
     return failure();
   }
   passes.addPass(createHeddleFinishMapping());
+  passes.addPass(createHeddleVerifyKernels({target.name.str()}));
   return failure(failed(passes.run(program)) || failed(verify(program)));
 }

@@ -1,5 +1,6 @@
 // The passes around the scheduler: thin shells, one for each stage.
 
+#include "Mapping/Verifier.h"
 #include "Partition/Partition.h"
 #include "Preparation.h"
 #include "Schedule/Kernels.h"
@@ -25,6 +26,7 @@ namespace heddle {
 #define GEN_PASS_DEF_HEDDLEINLINEKERNELS
 #define GEN_PASS_DEF_HEDDLEAPPLYSCHEDULE
 #define GEN_PASS_DEF_HEDDLEFINISHMAPPING
+#define GEN_PASS_DEF_HEDDLEVERIFYKERNELS
 #define GEN_PASS_DEF_HEDDLESCHEDULE
 #include "heddle/Transform/Passes.h.inc"
 } // namespace heddle
@@ -55,7 +57,7 @@ struct Stage : Generated {
 struct PreparePass : Stage<heddle::impl::HeddlePrepareBase<PreparePass>> {
   using Stage::Stage;
   void runOnOperation() override {
-    if (failed(prepare(getOperation())))
+    if (failed(prepare(getOperation(), reassociate)))
       signalPassFailure();
   }
 };
@@ -83,7 +85,7 @@ struct ConfigurePass : Stage<heddle::impl::HeddleConfigureBase<ConfigurePass>> {
   using Stage::Stage;
   void runOnOperation() override {
     runFor(target, [&](const Target &gpu) {
-      return configureKernels(getOperation(), gpu);
+      return configureKernels(getOperation(), gpu, candidate);
     });
   }
 };
@@ -128,6 +130,17 @@ struct ApplySchedulePass
                          "this module holds no transform ops");
       return applySchedule(getOperation(), *schedule, gpu);
     });
+  }
+};
+
+struct VerifyKernelsPass
+    : Stage<heddle::impl::HeddleVerifyKernelsBase<VerifyKernelsPass>> {
+  using Stage::Stage;
+  void runOnOperation() override {
+    runFor(target, [&](const Target &gpu) {
+      return verifyKernels(getOperation(), gpu);
+    });
+    markAllAnalysesPreserved();
   }
 };
 

@@ -1,6 +1,7 @@
 #include "CpuBlock.h"
 
 #include "Escape.h"
+#include <utility>
 
 #include <algorithm>
 #include <cstdio>
@@ -10,10 +11,10 @@ using namespace heddle::runtime;
 
 static thread_local CpuBlock *current;
 
-Memory heddle::runtime::allocateAligned(size_t bytes) {
-  size_t rounded = (bytes / kAlignment + 1) * kAlignment;
+Memory heddle::runtime::allocateAligned(size_t bytes, size_t alignment) {
+  size_t rounded = (bytes / alignment + 1) * alignment;
   void *memory =
-      rounded > bytes ? std::aligned_alloc(kAlignment, rounded) : nullptr;
+      rounded > bytes ? std::aligned_alloc(alignment, rounded) : nullptr;
   return {static_cast<char *>(memory), std::free};
 }
 
@@ -24,7 +25,7 @@ CpuBlock::CpuBlock(const Program &program, const Launch &launch,
       warpSize(static_cast<int32_t>(program.warpSize)) {
   size_t bytes =
       program.kernels[launch.kernel].staticWorkgroupBytes + launch.dynamicBytes;
-  workgroup = allocateAligned(bytes);
+  workgroup = allocateAligned(bytes, /*alignment=*/4096);
   // As NaNs, bytes that nothing wrote are unlikely to pass for a result.
   if (workgroup)
     std::memset(workgroup.get(), 0xff, bytes);
@@ -81,6 +82,23 @@ static bool waitsForWarp(const CpuBlock::Thread &thread) {
   return thread.wait == Wait::Warp || thread.wait == Wait::Shuffle;
 }
 
+/// What `lane` gets from its meeting with `lanes`.
+int64_t CpuBlock::receive(int32_t first, int32_t count, int32_t lane,
+                          uint64_t lanes) const {
+  const Thread &thread = threads[first + lane];
+  int32_t source = thread.sourceLane;
+  if (source >= 0 && source < count && (lanes >> source & 1))
+    return threads[first + source].offered;
+  if (source != kMatchingLanes)
+    return options.observer ? options.observer->readAbsentLane(
+                                  thread.site, first + lane, thread.offered)
+                            : thread.offered;
+  for (int32_t other = 0; other < count; ++other)
+    if (threads[first + other].offered != thread.offered)
+      lanes &= ~(uint64_t{1} << other);
+  return static_cast<int64_t>(lanes);
+}
+
 /// Lets each set of lanes that has met go on. Returns whether any did.
 bool CpuBlock::releaseLanes(int32_t first, int32_t count) {
   bool any = false;
@@ -96,10 +114,8 @@ bool CpuBlock::releaseLanes(int32_t first, int32_t count) {
       Thread &peer = threads[first + other];
       if (!(lanes >> other & 1))
         continue;
-      bool hasSource = peer.sourceLane >= 0 && peer.sourceLane < count &&
-                       (lanes >> peer.sourceLane & 1);
-      peer.received =
-          threads[first + (hasSource ? peer.sourceLane : other)].offered;
+      if (peer.wait == Wait::Shuffle)
+        peer.received = receive(first, count, other, lanes);
       peer.wait = Wait::None;
     }
   }
@@ -125,15 +141,52 @@ bool CpuBlock::runWarp(int32_t first, int32_t count) {
   return true;
 }
 
+/// Counts a warp that has just come to a counted barrier, as hardware does: as
+/// a whole one. Returns whether that let any thread go on.
+bool CpuBlock::arrive(int32_t first, int32_t count) {
+  const Thread &leader = threads[first];
+  Wait wait = leader.wait;
+  auto id = static_cast<int32_t>(leader.lanes >> 32 & 15);
+  uint64_t expected = leader.lanes & UINT32_MAX,
+           warp = uint64_t{1} << first / warpSize;
+  Counted &barrier = counted[id];
+  if ((wait != Wait::Counted && wait != Wait::Arrive) ||
+      (barrier.waiting & warp) ||
+      !std::all_of(&leader, &leader + count, [&](const Thread &other) {
+        return other.wait == wait && other.site == leader.site;
+      }))
+    return false;
+  if (options.observer)
+    options.observer->arrive(id, first);
+  barrier.arrived += warpSize;
+  uint64_t released = wait == Wait::Arrive ? warp : 0;
+  barrier.waiting |= warp & ~released;
+  if (barrier.arrived == expected) {
+    if (options.observer)
+      options.observer->passCounted(id, barrier.waiting);
+    released |= std::exchange(barrier, {}).waiting;
+  }
+  for (size_t thread = 0; thread < threads.size(); ++thread)
+    if (released >> thread / warpSize & 1)
+      threads[thread].wait = Wait::None;
+  return released != 0;
+}
+
 void CpuBlock::runThreads() {
   auto size = static_cast<int32_t>(threads.size());
   int32_t warps = (size + warpSize - 1) / warpSize;
+  counted = {};
   while (true) {
+    bool hasMoved = false;
     for (int32_t index = 0; index < warps; ++index) {
-      int32_t first = inOrder(index, warps) * warpSize;
-      if (!runWarp(first, std::min(warpSize, size - first)))
+      int32_t first = inOrder(index, warps) * warpSize,
+              count = std::min(warpSize, size - first);
+      if (!runWarp(first, count))
         return;
+      hasMoved |= arrive(first, count);
     }
+    if (hasMoved)
+      continue;
     auto waiting = std::find_if(threads.begin(), threads.end(),
                                 [](const Thread &one) { return !one.ended; });
     if (waiting == threads.end())
@@ -141,6 +194,9 @@ void CpuBlock::runThreads() {
     for (int32_t other = 0; other < size; ++other)
       if (threads[other].ended || threads[other].site != waiting->site)
         return diverge(static_cast<int32_t>(waiting - threads.begin()), other);
+    // All wait at one barrier, and it counts more threads than there are.
+    if (waiting->wait != Wait::Block)
+      return diverge(0, 0);
     if (options.observer)
       options.observer->passBarrier(waiting->site);
     for (Thread &thread : threads)

@@ -12,7 +12,7 @@ namespace heddle::runtime {
 using Memory = std::unique_ptr<char, decltype(&std::free)>;
 
 /// Null if the host is out of memory.
-Memory allocateAligned(size_t bytes);
+Memory allocateAligned(size_t bytes, size_t alignment = kAlignment);
 
 /// Runs the blocks of one launch, one at a time. Each thread is a coroutine
 /// that runs until it must wait for its warp or its block.
@@ -49,8 +49,11 @@ private:
   }
   void resume(int32_t thread);
   int32_t findAbsent(int32_t first, int32_t count, int32_t lane) const;
+  int64_t receive(int32_t first, int32_t count, int32_t lane,
+                  uint64_t lanes) const;
   bool releaseLanes(int32_t first, int32_t count);
   bool runWarp(int32_t first, int32_t count);
+  bool arrive(int32_t first, int32_t count);
   void runThreads();
   void diverge(int32_t thread, int32_t other);
 
@@ -59,6 +62,12 @@ private:
   CpuEntry entry;
   int32_t warpSize;
   std::vector<Thread> threads;
+  /// For each counted barrier, the threads that have arrived and the warps that
+  /// wait.
+  struct Counted {
+    uint64_t arrived = 0, waiting = 0;
+  };
+  std::array<Counted, 16> counted;
 };
 
 } // namespace heddle::runtime

@@ -1,15 +1,20 @@
-"""Checks random loop nests with `heddle check`, and shrinks those that fail."""
+"""Checks random loop nests or linalg graphs, and shrinks those that fail."""
 
 import argparse
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
-from fuzz.generate import Program, draw, generate
-from fuzz.judge import Failure, judge
+from fuzz.choices import Choices
+from fuzz.generate import Program, build, draw, generate
+from fuzz.graphs.generate import build as build_graph
+from fuzz.judge import Failure
 from fuzz.necessity import try_without_each_barrier
+from fuzz.running import judge_on, save_files
 from fuzz.schedule import SABOTAGE
 from fuzz.shrink import shrink
 from scripts.tools import ROOT
@@ -24,13 +29,24 @@ def parse_arguments() -> argparse.Namespace:
     add("--shrink", type=int, default=1, metavar="N", help="failures to shrink (default 1)")
     add("--output-dir", type=Path, default=ROOT / "build" / "fuzz", help="for failing programs")
     mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--graphs", action="store_true", help="make linalg graphs, and hold them to NumPy")
     mode("--without", choices=SABOTAGE, help="turn a safeguard off, so that checks should fail")
     mode("--necessity", action="store_true", help="report the share of barriers that are needed")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where they run")
     add("--print", action="store_true", help="print the programs and check nothing")
     options = parser.parse_args()
     if options.count < 1 or options.jobs < 1:
         parser.error("--count and --jobs must be at least 1")
     return options
+
+
+def get_maker(options: argparse.Namespace) -> Callable[[Choices], Program]:
+    return build_graph if options.graphs else lambda root: build(root, options.without)
+
+
+def make_program(seed: int, options: argparse.Namespace) -> Program:
+    make = get_maker(options)
+    return make(draw(seed, make))
 
 
 def with_command(program: Program, path: Path) -> str:
@@ -39,6 +55,10 @@ def with_command(program: Program, path: Path) -> str:
 
 def save(program: Program, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
+    if program.files:
+        path.with_suffix("").mkdir(exist_ok=True)
+        flags = [*save_files(program, path.with_suffix("")), f"--candidate={program.candidate}"]
+        program = replace(program, flags=tuple(flags))
     path.write_text(with_command(program, path))
 
 
@@ -59,8 +79,8 @@ def find_failures(
     seeds: range, pool: ThreadPoolExecutor, options: argparse.Namespace
 ) -> dict[int, Failure]:
     def check(seed: int) -> Failure | None:
-        program = generate(seed, options.without)
-        failure = judge(program.text, program.flags)
+        program = make_program(seed, options)
+        failure = judge_on(program, options.device)
         if failure:
             save(program, options.output_dir / f"{seed}.mlir")
         return failure
@@ -77,7 +97,7 @@ def main() -> int:
     options = parse_arguments()
     seeds = range(options.seed, options.seed + options.count)
     if options.print:
-        programs = (with_command(generate(s, options.without), Path(f"{s}.mlir")) for s in seeds)
+        programs = (with_command(make_program(s, options), Path(f"{s}.mlir")) for s in seeds)
         print("// -----\n".join(programs), end="")
         return 0
     pool = ThreadPoolExecutor(options.jobs)
@@ -91,7 +111,8 @@ def main() -> int:
         pool.shutdown(cancel_futures=True)
     print(f"{len(seeds) - len(failures)} of {len(seeds)} programs pass", flush=True)
     for seed in list(failures)[: options.shrink]:
-        program, failure = shrink(draw(seed, options.without), failures[seed], options.without)
+        make = get_maker(options)
+        program, failure = shrink(draw(seed, make), make, failures[seed], options.device)
         path = options.output_dir / f"{seed}-shrunk.mlir"
         save(program, path)
         print(f"seed {seed} shrinks to {path}\n  {failure}", flush=True)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fuzz import buffers, control, statements, views
+from fuzz import buffers, collectives, control, statements, views
 from fuzz.choices import Choices
 from fuzz.kernels import kernel
 from fuzz.loops import is_coarse, mapped_loop
@@ -28,6 +28,9 @@ LEAVES: dict[str, Callable[[Scope, Choices], None]] = {
     "tile": buffers.tile,
     "ragged": buffers.ragged,
     "large": buffers.large,
+    "barrier": collectives.barrier,
+    "async": collectives.async_copy,
+    "matrix": collectives.matrix,
 }
 NESTS: dict[str, Callable[[Scope, Choices, Fill], None]] = {
     "kernel": kernel,
@@ -48,6 +51,10 @@ class Program:
     # What `heddle` takes beside the file.
     flags: tuple[str, ...]
     features: frozenset[str]
+    # Arrays beside the source: argN, and the expected exactN or nearN.
+    files: tuple[tuple[str, bytes], ...] = ()
+    # Which of its candidate configurations each kernel gets.
+    candidate: int = 0
 
 
 def find_kinds(scope: Scope) -> list[str]:
@@ -65,6 +72,7 @@ def find_kinds(scope: Scope) -> list[str]:
         kinds += ["scratch", "scratch", "tile", "ragged"]
     if scope.level == "block":
         kinds += ["scratch", "large"]
+        kinds += ["barrier", "async", "matrix"] * ("warp" in find_levels(scope))
     if find_levels(scope):
         kinds += ["loop"] * (10 if scope.level == "thread" else 22)
     return kinds
@@ -107,12 +115,12 @@ def build(root: Choices, without: str | None = None) -> Program:
     return Program(out.text() + schedule.text(), tuple(flags), frozenset(out.features))
 
 
-def draw(seed: int, without: str | None = None) -> Choices:
+def draw(seed: int, make: Callable[[Choices], Program]) -> Choices:
     root = Choices(random.Random(seed))
-    build(root, without)
+    make(root)
     root.freeze()
     return root
 
 
 def generate(seed: int, without: str | None = None) -> Program:
-    return build(draw(seed, without), without)
+    return build(draw(seed, lambda root: build(root, without)), without)

@@ -51,6 +51,10 @@ def judge(text: str, flags: Sequence[str]) -> Failure | None:
     if result.returncode == 1 and result.stdout:
         findings = json.loads(result.stdout)["findings"]
         return Failure(frozenset(finding["kind"] for finding in findings), findings[0]["message"])
+    return describe(result)
+
+
+def describe(result: tools.Result) -> Failure:
     lines = [line for line in result.stderr.splitlines() if not ASIDE.search(line)]
     errors = [line for line in lines if "error: " in line]
     message = [*errors, *lines, f"exit status {result.returncode}"][0]

@@ -4,14 +4,18 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from fuzz.choices import Choices
-from fuzz.generate import Program, build
-from fuzz.judge import Failure, judge
+from fuzz.generate import Program
+from fuzz.judge import Failure
+from fuzz.running import judge_on
 
 T = TypeVar("T")
 
 
 class Shrinker:
-    def __init__(self, root: Choices, make: Callable[[], Program], failure: Failure) -> None:
+    def __init__(
+        self, root: Choices, make: Callable[[], Program], failure: Failure, device: str
+    ) -> None:
+        self.device = device
         self.root, self.make, self.original = root, make, failure
         self.program, self.failure = make(), failure
         self.rejected: set[Program] = set()
@@ -23,7 +27,7 @@ class Shrinker:
             return True
         if len(program.text) > len(self.program.text) or program in self.rejected:
             return False
-        failure = judge(program.text, program.flags)
+        failure = judge_on(program, self.device)
         if not failure or not failure.is_like(self.original):
             self.rejected.add(program)
             return False
@@ -64,8 +68,10 @@ def descendants(statement: Choices) -> Iterator[list[Choices]]:
     return (body for body in statement.lists.values() if body)
 
 
-def shrink(root: Choices, failure: Failure, without: str | None) -> tuple[Program, Failure]:
+def shrink(
+    root: Choices, make: Callable[[Choices], Program], failure: Failure, device: str
+) -> tuple[Program, Failure]:
     """Edits `root`, whose program has `failure`, until no single edit keeps it."""
-    shrinker = Shrinker(root, lambda: build(root, without), failure)
+    shrinker = Shrinker(root, lambda: make(root), failure, device)
     shrinker.run()
     return shrinker.program, shrinker.failure

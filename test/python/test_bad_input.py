@@ -114,7 +114,7 @@ def test_hand_made_npy_is_sound_until_damaged(run, tmp_path):
         pytest.param(npy(f"({2**62}, 4)"), "ends before", id="product overflows"),
         pytest.param(npy(f"({2**64},)"), "too large", id="size overflows"),
         pytest.param(npy(dtype="'|O'"), "dtype", id="pickle"),
-        pytest.param(npy(dtype="'<c8'"), "dtype", id="complex"),
+        pytest.param(npy(dtype="'<c32'"), "dtype", id="long complex"),
         pytest.param(npy(dtype="[('x', '<f4')]"), "dtype", id="record"),
     ],
 )

@@ -21,10 +21,13 @@ struct Array {
   int64_t size() const { return llvm::product_of(shape); }
   bool isFloat() const { return mlir::isa<mlir::FloatType>(element); }
 
+  /// The same bytes; for complex numbers, as floats in a last dimension of 2.
+  Array toParts() &&;
+
   /// For arrays of integers.
   int64_t getInt(int64_t index) const;
   void setInt(int64_t index, int64_t value);
-  /// For any array.
+  /// For any array but a complex one.
   double getDouble(int64_t index) const;
   /// For arrays of floats; rounds to nearest.
   void setDouble(int64_t index, double value);

@@ -64,6 +64,8 @@ struct CheckReport {
   /// What could not be compared, and why.
   std::vector<std::string> notes;
   std::vector<KernelCounts> kernels;
+  /// Whether the results were compared with those of an original.
+  bool compared = false;
 };
 
 struct CheckOptions {

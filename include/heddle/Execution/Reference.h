@@ -10,6 +10,8 @@ struct ReferenceOptions {
   bool widen = true;
   /// Runs each parallel loop from its last iteration to its first.
   bool reverse = false;
+  /// Unless 0, runs each parallel loop in an order that this number picks.
+  uint64_t shuffle = 0;
 };
 
 /// An op in a parallel loop of `program` that only has a meaning once the loop

@@ -30,6 +30,10 @@ def HeddlePrepare : Pass<"heddle-prepare", "::mlir::ModuleOp"> {
     The first stage of an automatic schedule. It leaves each of the host's
     `linalg` ops on tensors as a `linalg.generic` with an output of its own.
   }];
+  let options = [
+    Option<"reassociate", "reassociate", "bool", "true",
+           "Let later stages change the order of sums and products of floats">
+  ];
 }
 
 def HeddlePartition : Pass<"heddle-partition", "::mlir::ModuleOp"> {
@@ -54,6 +58,8 @@ def HeddleConfigure : Pass<"heddle-configure", "::mlir::ModuleOp"> {
     one. It fails, with the reason, on one that cannot be built.
   }];
   let options = [
+    Option<"candidate", "candidate", "unsigned", "0",
+           "Choose each kernel's candidate of this number, counting round">,
     Option<"target", "target", "std::string", [{"sm_80"}],
            "The GPU to schedule for">
   ];
@@ -96,6 +102,18 @@ def HeddleFinishMapping : Pass<"heddle-finish-mapping", "::mlir::ModuleOp"> {
   let description = [{
     Turns each `memref.copy` in a launch into a `linalg.copy`.
   }];
+}
+
+def HeddleVerifyKernels : Pass<"heddle-verify-kernels", "::mlir::ModuleOp"> {
+  let summary = "Prove that mapping has split no warp or block at an op that needs it whole";
+  let description = [{
+    Works from the IR alone, so it also catches what a later step of a schedule
+    put under a guard. It knows the branches and loops that mapping made by their
+    locations. It also checks that each launch's memory fits the target.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "\"sm_80\"", "The GPU">
+  ];
 }
 
 def HeddleSchedule : Pass<"heddle-schedule", "::mlir::ModuleOp"> {

@@ -12,7 +12,10 @@ namespace heddle {
 /// if there are none.
 mlir::OwningOpRef<mlir::ModuleOp> takeSchedule(mlir::ModuleOp program);
 
-/// Whether `program` looks like the output of `schedule`, not its input.
+/// Whether `program` is mapped and `schedule` no longer applies to it, as in
+/// the output of MLIR's interpreter, which keeps the schedule. Changes neither.
+bool isAlreadyApplied(mlir::ModuleOp schedule, mlir::ModuleOp program,
+                      const Target &target);
 bool isAlreadyApplied(mlir::ModuleOp schedule, mlir::ModuleOp program);
 
 /// Turns all tensors into buffers with the default layout. Arguments and

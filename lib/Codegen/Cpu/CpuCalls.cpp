@@ -1,12 +1,15 @@
 // Turns the ops that the CPU device implements into calls to the runtime.
 
+#include "Codegen/Expand/Expand.h"
 #include "Codegen/Stages.h"
+#include "IR/Contract.h"
 #include "heddle/Analysis/Effects.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "heddle/Mapping/Report.h"
 #include "heddle/Runtime/Abi.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -35,43 +38,160 @@ static void buildWait(ImplicitLocOpBuilder &builder, Wait wait, Value lanes,
   sites.push_back(builder.getLoc());
 }
 
-static Value findSourceLane(ImplicitLocOpBuilder &builder,
-                            gpu::ShuffleOp shuffle) {
-  Value lane = callRuntime(builder, "heddleCpuRead", builder.getI32Type(),
-                           buildInt(builder, runtime::LaneId, 32));
-  switch (shuffle.getMode()) {
-  case gpu::ShuffleMode::XOR:
-    return arith::XOrIOp::create(builder, lane, shuffle.getOffset());
-  case gpu::ShuffleMode::UP:
-    return arith::SubIOp::create(builder, lane, shuffle.getOffset());
-  case gpu::ShuffleMode::DOWN:
-    return arith::AddIOp::create(builder, lane, shuffle.getOffset());
-  case gpu::ShuffleMode::IDX:
-    return shuffle.getOffset();
+namespace {
+/// Builds the meetings of the lanes in `mask`, an `i64`.
+struct Exchanger {
+  ImplicitLocOpBuilder &builder;
+  std::vector<Location> &sites;
+  Value mask;
+
+  Value constant(int64_t value) { return buildInt(builder, value, 32); }
+  Value getLane() {
+    return callRuntime(builder, "heddleCpuRead", builder.getI32Type(),
+                       constant(runtime::LaneId));
   }
-  llvm_unreachable("all modes are handled");
+  Value compare(arith::CmpIPredicate predicate, Value a, Value b) {
+    return arith::CmpIOp::create(builder, predicate, a, b);
+  }
+  Value exchange(Value value, Value source);
+  Value match(Value value) {
+    return exchange(value, constant(runtime::kMatchingLanes));
+  }
+  std::array<Value, 2> shuffle(Value value, NVVM::ShflKind kind, Value offset,
+                               Value first, Value last);
+  SmallVector<Value> lower(gpu::ShuffleOp op, const Target &target);
+  Value lower(NVVM::ShflOp op);
+  Value lower(NVVM::VoteSyncOp op);
+  Value lower(NVVM::MatchSyncOp op);
+};
+} // namespace
+
+/// The low 32 bits of what the lane `source` offers.
+Value Exchanger::exchange(Value value, Value source) {
+  Type word = builder.getI64Type();
+  callRuntime(builder, "heddleCpuOffer", nullptr,
+              {value.getType() == word
+                   ? value
+                   : arith::ExtUIOp::create(builder, word, value),
+               source});
+  buildWait(builder, Wait::Shuffle, mask, sites);
+  return arith::TruncIOp::create(
+      builder, builder.getI32Type(),
+      callRuntime(builder, "heddleCpuReceive", word, {}));
 }
 
-static void lowerShuffle(ImplicitLocOpBuilder &builder, gpu::ShuffleOp shuffle,
-                         std::vector<Location> &sites) {
-  Type half = builder.getI32Type(), word = builder.getI64Type();
-  Value source = findSourceLane(builder, shuffle);
-  Value bits = builder.createOrFold<arith::BitcastOp>(half, shuffle.getValue());
-  callRuntime(builder, "heddleCpuOffer", nullptr,
-              {arith::ExtUIOp::create(builder, word, bits), source});
+/// A lane whose source is past `last`, or for `up` before `first`, keeps its
+/// value.
+std::array<Value, 2> Exchanger::shuffle(Value value, NVVM::ShflKind kind,
+                                        Value offset, Value first, Value last) {
+  Value lane = getLane(), source = offset;
+  if (kind == NVVM::ShflKind::bfly)
+    source = arith::XOrIOp::create(builder, lane, offset);
+  else if (kind == NVVM::ShflKind::up)
+    source = arith::SubIOp::create(builder, lane, offset);
+  else if (kind == NVVM::ShflKind::down)
+    source = arith::AddIOp::create(builder, lane, offset);
+  Value isValid = kind == NVVM::ShflKind::up
+                      ? compare(arith::CmpIPredicate::sge, source, first)
+                      : compare(arith::CmpIPredicate::sle, source, last);
+  Value bits =
+      builder.createOrFold<arith::BitcastOp>(builder.getI32Type(), value);
+  bits =
+      exchange(bits, arith::SelectOp::create(builder, isValid, source, lane));
+  return {builder.createOrFold<arith::BitcastOp>(value.getType(), bits),
+          isValid};
+}
+
+SmallVector<Value> Exchanger::lower(gpu::ShuffleOp op, const Target &target) {
+  using NVVM::ShflKind;
   Value unused = arith::SubIOp::create(
       builder, buildInt(builder, 64),
-      arith::ExtUIOp::create(builder, word, shuffle.getWidth()));
-  buildWait(builder, Wait::Shuffle,
-            arith::ShRUIOp::create(builder, buildInt(builder, -1), unused),
+      arith::ExtUIOp::create(builder, builder.getI64Type(), op.getWidth()));
+  mask = arith::ShRUIOp::create(builder, buildInt(builder, -1), unused);
+  gpu::ShuffleMode mode = op.getMode();
+  // NVIDIA's hardware reads five bits of the offset.
+  Value offset = arith::AndIOp::create(
+      builder, op.getOffset(),
+      constant(target.vendor == Vendor::Nvidia ? 31 : INT32_MAX / 2));
+  return llvm::to_vector(
+      shuffle(op.getValue(),
+              mode == gpu::ShuffleMode::XOR    ? ShflKind::bfly
+              : mode == gpu::ShuffleMode::UP   ? ShflKind::up
+              : mode == gpu::ShuffleMode::DOWN ? ShflKind::down
+                                               : ShflKind::idx,
+              offset, constant(0),
+              arith::SubIOp::create(builder, op.getWidth(), constant(1))));
+}
+
+static Value buildPair(ImplicitLocOpBuilder &builder, Type type, Value first,
+                       Value second) {
+  if (!isa<LLVM::LLVMStructType>(type))
+    return first;
+  Value pair = LLVM::InsertValueOp::create(
+      builder, LLVM::PoisonOp::create(builder, type), first,
+      ArrayRef<int64_t>{0});
+  return LLVM::InsertValueOp::create(builder, pair, second,
+                                     ArrayRef<int64_t>{1});
+}
+
+/// The last operand holds the bits that name a segment, and a bound within it.
+Value Exchanger::lower(NVVM::ShflOp op) {
+  auto both = [&](Value a, Value b) -> Value {
+    return arith::AndIOp::create(builder, a, b);
+  };
+  Value segment =
+      both(arith::ShRUIOp::create(builder, op.getMaskAndClamp(), constant(8)),
+           constant(31));
+  Value within = arith::XOrIOp::create(builder, segment, constant(31)),
+        start = both(getLane(), segment);
+  Value bound =
+      arith::OrIOp::create(builder, start, both(op.getMaskAndClamp(), within));
+  Value offset =
+      op.getKind() == NVVM::ShflKind::idx
+          ? arith::OrIOp::create(builder, start, both(op.getOffset(), within))
+          : both(op.getOffset(), constant(31));
+  auto [value, isValid] =
+      shuffle(op.getVal(), op.getKind(), offset, bound, bound);
+  return buildPair(builder, op.getType(), value, isValid);
+}
+
+Value Exchanger::lower(NVVM::VoteSyncOp op) {
+  Value present = match(constant(0)), alike = match(op.getPred());
+  Value ayes =
+      arith::SelectOp::create(builder, op.getPred(), alike,
+                              arith::XOrIOp::create(builder, present, alike));
+  if (op.getKind() == NVVM::VoteSyncKind::ballot)
+    return ayes;
+  if (op.getKind() == NVVM::VoteSyncKind::any)
+    return compare(arith::CmpIPredicate::ne, ayes, constant(0));
+  return compare(arith::CmpIPredicate::eq,
+                 op.getKind() == NVVM::VoteSyncKind::all ? ayes : alike,
+                 present);
+}
+
+Value Exchanger::lower(NVVM::MatchSyncOp op) {
+  Value alike = match(op.getVal());
+  if (op.getKind() == NVVM::MatchSyncKind::any)
+    return alike;
+  Value agree = compare(arith::CmpIPredicate::eq, alike, match(constant(0)));
+  return buildPair(builder, op.getType(),
+                   arith::SelectOp::create(builder, agree, alike, constant(0)),
+                   agree);
+}
+
+/// A counted barrier passes its number and its count in place of lanes.
+template <typename Op>
+static void lowerCounted(ImplicitLocOpBuilder &builder, Op op, Wait wait,
+                         std::vector<Location> &sites) {
+  auto widen = [&](Value value) -> Value {
+    return value ? arith::ExtUIOp::create(builder, builder.getI64Type(), value)
+                 : buildInt(builder, 0);
+  };
+  Value id = arith::ShLIOp::create(builder, widen(op.getBarrierId()),
+                                   buildInt(builder, 32));
+  buildWait(builder, wait,
+            arith::OrIOp::create(builder, id, widen(op.getNumberOfThreads())),
             sites);
-  bits = arith::TruncIOp::create(
-      builder, half, callRuntime(builder, "heddleCpuReceive", word, {}));
-  shuffle->replaceAllUsesWith(
-      ValueRange{builder.createOrFold<arith::BitcastOp>(
-                     shuffle.getValue().getType(), bits),
-                 arith::CmpIOp::create(builder, arith::CmpIPredicate::ult,
-                                       source, shuffle.getWidth())});
 }
 
 void heddle::lowerPrint(gpu::PrintfOp print) {
@@ -103,28 +223,39 @@ void heddle::lowerPrint(gpu::PrintfOp print) {
   print.erase();
 }
 
-LogicalResult heddle::lowerForCpu(gpu::GPUModuleOp module,
+LogicalResult heddle::lowerForCpu(gpu::GPUModuleOp module, const Target &target,
                                   std::vector<Location> &sites) {
   module.walk(lowerPrint);
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    Contract contract = getContract(op);
+    auto counted = dyn_cast<NVVM::BarrierOp>(op);
+    if (!contract.is(Team::Own) && !counted &&
+        !isa<NVVM::BarrierArriveOp, LLVM::InlineAsmOp, NVVM::InlinePtxOp>(op))
+      return success();
     ImplicitLocOpBuilder builder(op->getLoc(), op);
+    Exchanger exchanger{builder, sites, getLaneMask(op)};
+    if (exchanger.mask)
+      exchanger.mask =
+          arith::ExtUIOp::create(builder, builder.getI64Type(), exchanger.mask);
     auto shuffle = dyn_cast<gpu::ShuffleOp>(op);
-    if (isa<gpu::BarrierOp, NVVM::Barrier0Op>(op))
-      buildWait(builder, Wait::Block, buildInt(builder, 0), sites);
-    else if (auto sync = dyn_cast<NVVM::SyncWarpOp>(op))
-      buildWait(
-          builder, Wait::Warp,
-          arith::ExtUIOp::create(builder, builder.getI64Type(), sync.getMask()),
-          sites);
+    if (isBarrier(op))
+      buildWait(builder, exchanger.mask ? Wait::Warp : Wait::Block,
+                exchanger.mask ? exchanger.mask : buildInt(builder, 0), sites);
+    else if (counted && op->getNumResults() == 0)
+      lowerCounted(builder, counted, Wait::Counted, sites);
+    else if (auto arrival = dyn_cast<NVVM::BarrierArriveOp>(op))
+      lowerCounted(builder, arrival, Wait::Arrive, sites);
     else if (shuffle && shuffle.getValue().getType().isIntOrFloat())
-      lowerShuffle(builder, shuffle, sites);
-    else if (EffectAnalysis().get(op).collective && op->getNumRegions() == 0 &&
-             !isa<CallOpInterface>(op))
+      op->replaceAllUsesWith(exchanger.lower(shuffle, target));
+    else if (isa<NVVM::ShflOp, NVVM::VoteSyncOp, NVVM::MatchSyncOp>(op))
+      llvm::TypeSwitch<Operation *>(op)
+          .Case<NVVM::ShflOp, NVVM::VoteSyncOp, NVVM::MatchSyncOp>(
+              [&](auto one) { one.replaceAllUsesWith(exchanger.lower(one)); });
+    // Each access is done, and seen by all, by the time that it ends.
+    else if (contract.team != Team::Own)
       return emitError(op->getLoc())
              << "the CPU device cannot run '" << op->getName()
              << "'; run this program on a GPU";
-    else
-      return success();
     op->erase();
     return success();
   });

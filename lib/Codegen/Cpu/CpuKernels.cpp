@@ -147,6 +147,18 @@ mlir::LogicalResult heddle::finishForCpu(Module &kernels, mlir::Location loc,
       replaceCalls(function, [&](IRBuilder<> &builder, CallInst &) {
         return builder.CreateCall(read, builder.getInt32(*which));
       });
+    } else if (function.getIntrinsicID() == Intrinsic::fma &&
+               function.getReturnType()->getScalarSizeInBits() == 16) {
+      // LLVM would round these twice, by way of float.
+      replaceCalls(function, [](IRBuilder<> &builder, CallInst &call) {
+        Type *wide = call.getType()->getWithNewType(builder.getDoubleTy());
+        auto widen = [&](unsigned index) {
+          return builder.CreateFPExt(call.getArgOperand(index), wide);
+        };
+        Value *a = widen(0), *b = widen(1), *c = widen(2);
+        return builder.CreateFPTrunc(
+            builder.CreateFAdd(builder.CreateFMul(a, b), c), call.getType());
+      });
     } else if (name.starts_with("llvm.nvvm.")) {
       return mlir::emitError(loc) << "the CPU device cannot run '" << name
                                   << "'; run this program on a GPU";

@@ -1,6 +1,7 @@
 // From the kernels' LLVM IR to the assembly of either vendor.
 
 #include "Codegen/Stages.h"
+#include "heddle/Codegen/Object.h"
 #include "mlir/IR/Threading.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -77,7 +78,7 @@ class Backend {
 public:
   Backend(const heddle::Target &target, LLVMContext &context,
           mlir::Location loc);
-  ~Backend() { context.setDiagnosticHandlerCallBack(nullptr); }
+  ~Backend() { context.setDiagnosticHandlerCallBack(outer); }
 
   void adopt(Module &module) const {
     module.setTargetTriple(machine->getTargetTriple());
@@ -93,6 +94,8 @@ private:
   LLVMContext &context;
   mlir::Location loc;
   std::string errors;
+  DiagnosticHandler::DiagnosticHandlerTy outer =
+      context.getDiagnosticHandlerCallBack();
 };
 
 /// What is left of one `gpu.module`, in no context.
@@ -186,6 +189,13 @@ LogicalResult heddle::compileForGpu(mlir::ModuleOp module, Compilation &state) {
             ? StringRef(part.assembly)
             : StringRef(part.assembly).split(".address_size 64\n").second;
   }
+  // LLVM has not read inline assembly, and the driver would refuse it only at a
+  // launch.
+  if (StringRef(program.assembly).contains("begin inline asm") && canAssemble())
+    if (Error error = assemble(program.assembly, target).takeError())
+      return mlir::emitError(loc)
+             << "the kernels are not valid for " << target.name << ": "
+             << toString(std::move(error));
   // AMD's assembly ends in one table of all its kernels.
   return program.assembly.empty()
              ? backend.emit(*CloneModule(*program.device), program.assembly)

@@ -46,9 +46,13 @@ mlir::LogicalResult heddle::linkForNvidia(llvm::Module &kernels,
                               << path << kToolkitRemedy;
 }
 
+bool heddle::canAssemble() {
+  return llvm::sys::fs::can_execute(findInToolkit("bin/ptxas"));
+}
+
 llvm::Expected<Cubin> heddle::assemble(StringRef ptx, const Target &target) {
   std::string ptxas = findInToolkit("bin/ptxas");
-  if (!llvm::sys::fs::can_execute(ptxas))
+  if (!canAssemble())
     return llvm::createStringError("ptxas is not at " + ptxas + kToolkitRemedy);
   std::array<llvm::SmallString<128>, 3> paths;
   std::array<llvm::FileRemover, 3> removers;

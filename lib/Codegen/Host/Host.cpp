@@ -1,6 +1,9 @@
 #include "Codegen/Stages.h"
 #include "heddle/runtime.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Transforms/DialectConversion.h"
 #include "llvm/Analysis/CFG.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/Analysis/ValueTracking.h"
@@ -71,6 +74,15 @@ mlir::LogicalResult heddle::lowerHost(mlir::ModuleOp module) {
                                       /*replaceTypes=*/true);
   lowerAsserts(module);
   module.walk(lowerPrint);
+  // The lowering to LLVM would expand these, and lose all accuracy near 0.
+  mlir::RewritePatternSet patterns(module.getContext());
+  mlir::populateMathToLibmConversionPatterns(patterns);
+  mlir::ConversionTarget target(*module.getContext());
+  target.markUnknownOpDynamicallyLegal([](mlir::Operation *op) {
+    return !isa<mlir::math::ExpM1Op, mlir::math::Log1pOp>(op);
+  });
+  if (failed(applyPartialConversion(module, target, std::move(patterns))))
+    return failure();
   return runPasses(module, "expand-strided-metadata,lower-affine,arith-expand,"
                            "convert-scf-to-cf,convert-math-to-llvm,"
                            "convert-math-to-libm,convert-to-llvm,"
@@ -134,7 +146,19 @@ define weak hidden bfloat @__truncsfbf2(float %x) {
 }
 define weak hidden bfloat @__truncdfbf2(double %x) {
   %single = fptrunc double %x to float
-  %result = call bfloat @__truncsfbf2(float %single)
+  ; Rounding to odd keeps the second rounding right.
+  %back = fpext float %single to double
+  %size = call double @llvm.fabs.f64(double %x)
+  %rounded = call double @llvm.fabs.f64(double %back)
+  %isover = fcmp ogt double %rounded, %size
+  %isinexact = fcmp one double %rounded, %size
+  %over = zext i1 %isover to i32
+  %sticky = zext i1 %isinexact to i32
+  %bits = bitcast float %single to i32
+  %down = sub i32 %bits, %over
+  %odd = or i32 %down, %sticky
+  %kept = bitcast i32 %odd to float
+  %result = call bfloat @__truncsfbf2(float %kept)
   ret bfloat %result
 })";
 

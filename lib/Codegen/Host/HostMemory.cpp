@@ -14,17 +14,44 @@ bool heddle::isOnDevice(Operation *op) {
          op->getParentOfType<gpu::GPUModuleOp>();
 }
 
+static Value buildNoToken(OpBuilder &builder, Location loc) {
+  builder.getContext()->loadDialect<LLVM::LLVMDialect>();
+  Value nothing = LLVM::ZeroOp::create(
+      builder, loc, builder.getType<LLVM::LLVMPointerType>());
+  return UnrealizedConversionCastOp::create(
+             builder, loc, builder.getType<gpu::AsyncTokenType>(), nothing)
+      .getResult(0);
+}
+
+/// The caller's stream takes their place.
+void heddle::dropTokenParameters(func::FuncOp entry) {
+  auto find = [](TypeRange types) {
+    BitVector tokens;
+    for (Type type : types)
+      tokens.push_back(isa<gpu::AsyncTokenType>(type));
+    return tokens;
+  };
+  BitVector arguments = find(entry.getArgumentTypes()),
+            results = find(entry.getResultTypes());
+  if ((arguments.none() && results.none()) ||
+      !entry.symbolKnownUseEmpty(entry->getParentOp()))
+    return;
+  auto builder = OpBuilder::atBlockBegin(&entry.front());
+  for (unsigned index : arguments.set_bits())
+    entry.getArgument(index).replaceAllUsesWith(
+        buildNoToken(builder, entry.getLoc()));
+  for (auto exit : entry.getOps<func::ReturnOp>())
+    exit->eraseOperands(results);
+  (void)entry.eraseArguments(arguments);
+  (void)entry.eraseResults(results);
+}
+
 /// Running everything in order on one stream honours every token.
 static void dropTokens(IRRewriter &rewriter, ModuleOp module) {
   module.walk([&](gpu::AsyncOpInterface op) {
     if (Value token = op.getAsyncToken(); token && !token.use_empty()) {
       rewriter.setInsertionPoint(op);
-      Value nothing = LLVM::ZeroOp::create(
-          rewriter, op.getLoc(), rewriter.getType<LLVM::LLVMPointerType>());
-      token.replaceAllUsesWith(
-          UnrealizedConversionCastOp::create(rewriter, op.getLoc(),
-                                             token.getType(), nothing)
-              .getResult(0));
+      token.replaceAllUsesWith(buildNoToken(rewriter, op.getLoc()));
     }
   });
 }

@@ -61,6 +61,43 @@ static void flattenParameters(gpu::GPUFuncOp kernel) {
   kernel.setAllArgAttrs(attributes);
 }
 
+static Value getField(ImplicitLocOpBuilder &builder, Type type, Value memory,
+                      size_t index) {
+  return LLVM::GEPOp::create(
+      builder, memory.getType(), type, memory,
+      ArrayRef<LLVM::GEPArg>{0, static_cast<int32_t>(index)});
+}
+
+/// Makes the parameters of `kernel` one pointer to a struct of them, if they
+/// are too many for `target`. Returns that struct's type, or null.
+static LLVM::LLVMStructType packParameters(gpu::GPUFuncOp kernel,
+                                           const Target &target) {
+  LLVMTypeConverter converter(kernel.getContext());
+  SmallVector<Type> fields;
+  if (failed(converter.convertTypes(kernel.getArgumentTypes(), fields)))
+    return nullptr;
+  auto type = LLVM::LLVMStructType::getLiteral(kernel.getContext(), fields);
+  if (DataLayout().getTypeSize(type) <=
+      static_cast<uint64_t>(target.maxParameterBytes))
+    return nullptr;
+  Block &body = kernel.front();
+  auto builder = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &body);
+  Type pointer = builder.getType<LLVM::LLVMPointerType>();
+  Value table = body.insertArgument(0U, pointer, kernel.getLoc());
+  for (auto [index, field] : llvm::enumerate(fields)) {
+    BlockArgument old = body.getArgument(index + 1);
+    Value value = LLVM::LoadOp::create(builder, field,
+                                       getField(builder, type, table, index));
+    old.replaceAllUsesWith(
+        UnrealizedConversionCastOp::create(builder, old.getType(), value)
+            .getResult(0));
+  }
+  body.eraseArguments(1, fields.size());
+  kernel.removeArgAttrsAttr();
+  kernel.setFunctionType(builder.getFunctionType(pointer, {}));
+  return type;
+}
+
 /// Refuses `size` if it cannot be launched: now if it is constant, else later.
 static LogicalResult checkSize(ImplicitLocOpBuilder &builder, Value size,
                                int64_t limit, StringRef what) {
@@ -130,17 +167,14 @@ static Value storeStruct(ImplicitLocOpBuilder &builder, ValueRange values) {
   auto type = LLVM::LLVMStructType::getLiteral(
       builder.getContext(), llvm::to_vector(values.getTypes()));
   Value memory = reserve(builder, type);
-  Type pointer = memory.getType();
   for (auto [index, value] : llvm::enumerate(values))
-    LLVM::StoreOp::create(
-        builder, value,
-        LLVM::GEPOp::create(
-            builder, pointer, type, memory,
-            ArrayRef<LLVM::GEPArg>{0, static_cast<int32_t>(index)}));
+    LLVM::StoreOp::create(builder, value,
+                          getField(builder, type, memory, index));
   return memory;
 }
 
 static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
+                                 int64_t staticBytes, Type packed,
                                  const Target &target, Spares &spares) {
   ImplicitLocOpBuilder builder(launch.getLoc(), launch);
   if (launch.hasClusterSize())
@@ -177,7 +211,8 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
               builder.createOrFold<arith::CmpIOp>(
                   arith::CmpIPredicate::eq, sizes.back(), buildInt(builder, 0)),
               buildInt(builder, 1), sizes.back()),
-          target.maxWorkgroupBytes, "any dynamic shared memory")))
+          std::max<int64_t>(target.maxWorkgroupBytes - staticBytes, 1),
+          "any dynamic shared memory")))
     return failure();
 
   LLVMTypeConverter converter(builder.getContext());
@@ -198,7 +233,18 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
         UnrealizedConversionCastOp::create(builder, type, operand)
             .getResult(0));
   }
-  if (llvm::all_of(ValueRange(parameters).getTypes(), fitsInWord)) {
+  if (packed) {
+    Value table = callRuntime(
+        builder, "heddleNewBuffer", builder.getType<LLVM::LLVMPointerType>(),
+        buildInt(builder,
+                 static_cast<int64_t>(
+                     DataLayout().getTypeSize(packed).getFixedValue())));
+    for (auto [index, value] : llvm::enumerate(parameters))
+      LLVM::StoreOp::create(builder, value,
+                            getField(builder, packed, table, index));
+    queue(builder, kernel, sizes, table, spares);
+    callRuntime(builder, "heddleDeleteBuffer", nullptr, table);
+  } else if (llvm::all_of(ValueRange(parameters).getTypes(), fitsInWord)) {
     queue(builder, kernel, sizes, parameters, spares);
   } else {
     for (Value &parameter : parameters)
@@ -249,6 +295,14 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
                          name, kernels.size());
     kernel.setName(name);
     KernelInfo info{name, kernel.getLoc()};
+    Type packed = packParameters(kernel, *options.target);
+    int64_t staticBytes = 0;
+    for (Value buffer : kernel.getWorkgroupAttributions())
+      staticBytes +=
+          getBufferBytes(cast<MemRefType>(buffer.getType())).value_or(0);
+    // More than this is refused later, with its own remedy.
+    staticBytes =
+        std::min(staticBytes, options.target->maxStaticWorkgroupBytes);
     for (gpu::LaunchFuncOp launch : uses) {
       cover(info.maxGrid, launch.getGridSizeOperandValues());
       cover(info.maxBlock, launch.getBlockSizeOperandValues());
@@ -257,7 +311,8 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
         return emitError(launch.getLoc())
                << "this kernel uses workgroup or private memory that the host "
                   "allocated; make that buffer an attribution of the launch";
-      if (failed(lowerLaunch(launch, kernels.size(), *options.target, spares)))
+      if (failed(lowerLaunch(launch, kernels.size(), staticBytes, packed,
+                             *options.target, spares)))
         return failure();
     }
     kernels.push_back(info);

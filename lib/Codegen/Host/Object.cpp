@@ -22,13 +22,16 @@ struct CParameter {
 } // namespace
 
 static std::string getCType(mlir::Type type) {
+  // The parts of a complex number follow each other.
+  if (auto complex = dyn_cast<mlir::ComplexType>(type))
+    return getCType(complex.getElementType());
   if (type.isF32() || type.isF64())
     return type.isF32() ? "float" : "double";
   if (type.isIndex())
     return "int64_t";
   if (type.isInteger(1))
     return "bool";
-  // C has no portable 16-bit floats, so they are passed as their bits.
+  // C has no portable narrow floats, so they are passed as their bits.
   return formatv("{0}int{1}_t",
                  type.isInteger() && !type.isUnsignedInteger() ? "" : "u",
                  type.getIntOrFloatBitWidth());

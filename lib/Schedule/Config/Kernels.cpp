@@ -37,6 +37,7 @@ struct Lister {
   void addRows();
   void addColumns();
   void addContraction();
+  void addScan();
 };
 } // namespace
 
@@ -157,6 +158,21 @@ void Lister::addColumns() {
                     splits});
 }
 
+void Lister::addScan() {
+  if (!isParallelScan(kernel))
+    return;
+  int64_t lanes = countLanes(planScan);
+  int64_t warps =
+      countWarps(divideUp(length, lanes * kVectorsPerThread), target);
+  // Splitting reads each row twice, which pays only if the GPU would be idle.
+  int64_t splits = rows.isAtMost(target.cores) && length.isStatic()
+                       ? countSplits(rows, warps * target.warpSize / 2)
+                       : 1;
+  list.push_back(
+      {Strategy::Scan, {kVectorsPerThread}, warps, lanes, 1, splits});
+  list.push_back({Strategy::Scan, {1}, 1, lanes, 1, splits == 1 ? 2 : 1});
+}
+
 void Lister::addContraction() {
   std::optional<Contraction> shape = Contraction::match(kernel);
   if (!shape)
@@ -218,10 +234,11 @@ Candidates heddle::listCandidates(KernelBuilder &builder,
   lister.addRows();
   lister.addColumns();
   lister.addContraction();
+  lister.addScan();
   // In the order of `Structure`.
-  constexpr std::array favourites = {
-      Strategy::Transpose, Strategy::Rows,        Strategy::Rows,
-      Strategy::Columns,   Strategy::Contraction, Strategy::Pointwise};
+  constexpr std::array favourites = {Strategy::Transpose,   Strategy::Rows,
+                                     Strategy::Rows,        Strategy::Columns,
+                                     Strategy::Contraction, Strategy::Scan};
   auto isFavourite = [&](const Config &config) {
     return config.strategy == favourites[llvm::to_underlying(kernel.structure)];
   };

@@ -17,7 +17,7 @@ struct Description {
 } // namespace
 
 /// In the order of `Strategy`.
-static constexpr std::array<Description, 9> kStrategies = {{
+static constexpr std::array<Description, 10> kStrategies = {{
     {"pointwise", "linalg ops that fuse"},
     {"transpose", "no reduction, and an input that is dense along another "
                   "dimension than the output"},
@@ -27,6 +27,7 @@ static constexpr std::array<Description, 9> kStrategies = {{
      "one reduction of two operands, each with parallel "
      "dimensions of its own",
      true},
+    {"scan", "a reduction that stores its running total", true},
     {"flat_loop", "a parallel loop with no results"},
     {"nested_loops", "a parallel loop with no results, and another in it"},
     {"reducing_loop", "an scf.parallel with results", true},

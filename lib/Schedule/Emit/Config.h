@@ -12,6 +12,7 @@ enum class Strategy : uint8_t {
   Rows,
   Columns,
   Contraction,
+  Scan,
   FlatLoop,
   NestedLoops,
   ReducingLoop,

@@ -53,7 +53,7 @@ Values Sweep::visit(Evaluator &point, ValueRange totals) const {
                        ? Lanes::packed(before.front(), row.getLanes())
                        : Lanes::apart(before));
   }
-  if (number == row.kernel.countSweeps())
+  if (stores && number == row.kernel.countSweeps())
     point.storeAll(/*withinRow=*/true);
   return next;
 }

@@ -10,6 +10,8 @@ struct Sweep {
   Evaluator &row;
   /// From 1.
   unsigned number;
+  /// Without, it only adds up.
+  bool stores = true;
 
   /// The results of the reductions that this sweep makes.
   Values getReductions() const;

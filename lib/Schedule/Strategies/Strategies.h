@@ -41,6 +41,10 @@ void buildColumns(KernelBuilder &builder, Kernel &kernel, const Config &config);
 int64_t planColumns(const Kernel &kernel, Assumptions &assumptions,
                     int64_t most);
 
+/// A block for each row, or for each slice of one. Takes an `isParallelScan`.
+void buildScan(KernelBuilder &builder, Kernel &kernel, const Config &config);
+int64_t planScan(const Kernel &kernel, Assumptions &assumptions, int64_t most);
+
 void buildContraction(KernelBuilder &builder, Kernel &kernel,
                       const Config &config);
 int64_t planContraction(const Kernel &kernel, Assumptions &assumptions,

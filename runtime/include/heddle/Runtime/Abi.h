@@ -42,7 +42,11 @@ enum Register : uint8_t {
   LaneId = 12
 };
 
-enum class Wait : uint8_t { None, Block, Warp, Shuffle };
+enum class Wait : uint8_t { None, Block, Warp, Shuffle, Counted, Arrive };
+
+/// In place of a source lane, asks for the mask of the lanes that offer the
+/// same.
+constexpr int32_t kMatchingLanes = INT32_MIN;
 
 /// Bits of `heddleBindArgument`'s flags.
 enum ArgumentFlag : uint8_t { NoAlias = 1, Written = 2 };

@@ -135,6 +135,16 @@ public:
   /// that is negative, has ended. The block is then given up.
   virtual void diverge(Wait wait, int32_t site, int32_t thread,
                        int32_t otherSite, int32_t other) = 0;
+  /// The warp of `thread` arrives at the counted barrier `id`.
+  virtual void arrive(int32_t /*id*/, int32_t /*thread*/) {}
+  /// That barrier is full, and the warps whose bits are set go on from it.
+  virtual void passCounted(int32_t /*id*/, uint64_t /*warps*/) {}
+  /// What `thread`, which offered `own`, gets at `site` from a lane that its
+  /// block does not have.
+  virtual int64_t readAbsentLane(int32_t /*site*/, int32_t /*thread*/,
+                                 int64_t own) {
+    return own;
+  }
 };
 
 struct CpuOptions {

@@ -1,0 +1,1 @@
+"""Random linalg graphs, whose expected values come from NumPy."""
