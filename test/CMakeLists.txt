@@ -2,6 +2,11 @@ add_executable(heddle-api-test Api/MapFunction.cpp)
 heddle_configure(heddle-api-test)
 target_link_libraries(heddle-api-test PRIVATE HeddleMapping)
 
+add_executable(heddle-list-contracts Api/ListContracts.cpp)
+heddle_configure(heddle-list-contracts)
+target_include_directories(heddle-list-contracts PRIVATE ../lib)
+target_link_libraries(heddle-list-contracts PRIVATE HeddleCodegen)
+
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 if(HEDDLE_SANITIZE)

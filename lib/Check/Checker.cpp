@@ -248,7 +248,7 @@ void Checker::endBlock() {
     for (const Pending &access : accesses)
       finish(access);
   }
-  counters.flush();
+  counters.endBlock(kernels[counters.kernel]);
   reportUnwritten(/*alsoGlobal=*/false);
   if (!overflow.empty())
     overflow.clear();

@@ -32,6 +32,12 @@ void Counters::countGlobal(int64_t bytes, Counts &total) {
         static_cast<int64_t>(end - std::max(address, coveredBytes));
     total.sectorsMoved += static_cast<int64_t>(
         endSector - std::max(address >> shift, coveredSectors));
+    for (uint64_t at = address; at < end;) {
+      uint64_t next = std::min(end, ((at >> shift) + 1) << shift);
+      sectors[at >> shift] |= llvm::maskTrailingOnes<uint64_t>(next - at)
+                              << (at & (target.sectorBytes - 1));
+      at = next;
+    }
     coveredBytes = end;
     coveredSectors = endSector;
   }
@@ -106,6 +112,14 @@ void Counters::flush() {
   for (int64_t site : touched)
     flushSite(site);
   touched.clear();
+}
+
+void Counters::endBlock(KernelCounts &counts) {
+  flush();
+  counts.blockSectors += sectors.size();
+  for (uint64_t bytes : sectors.values())
+    counts.blockBytes += llvm::popcount(bytes);
+  sectors.clear();
 }
 
 void Counters::report(MutableArrayRef<KernelCounts> kernels) const {

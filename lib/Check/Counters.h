@@ -29,6 +29,8 @@ public:
 
   /// Counts the requests of the warp that has been running.
   void flush();
+  /// Adds what the block that has ended touched to `counts`.
+  void endBlock(KernelCounts &counts);
 
   /// The counts of the running kernel at `loc`.
   Counts &at(mlir::Location loc) {
@@ -59,6 +61,8 @@ private:
   const Target &target;
   std::vector<SiteLog> logs;
   std::vector<int64_t> touched;
+  /// For each sector, the bytes that this block has touched.
+  llvm::DenseMap<uint64_t, uint64_t> sectors;
   /// The addresses of one request.
   std::vector<uint64_t> global, workgroup;
   llvm::DenseMap<std::pair<int64_t, const void *>, Counts> counts;

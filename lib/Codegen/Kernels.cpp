@@ -1,6 +1,7 @@
 // Both devices start from the same LLVM IR, so that running on the CPU tests
 // most of the way to the GPU.
 
+#include "Expand/Expand.h"
 #include "IR/Contract.h"
 #include "Stages.h"
 #include "heddle/Codegen/RuntimeCalls.h"
@@ -120,6 +121,7 @@ LogicalResult heddle::lowerKernels(ModuleOp module, Compilation &state) {
     return success();
   for (gpu::GPUModuleOp kernels : all) {
     alignWorkgroup(kernels);
+    keepExtremes(kernels);
     options.forCpu ? lowerAsserts(kernels) : requestUnrolling(kernels);
   }
   if (failed(runPasses(module,

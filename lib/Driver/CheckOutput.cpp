@@ -43,6 +43,8 @@ json::Object heddle::toJson(const KernelCounts &kernel, const Target &target) {
   json::Object object = describe(kernel.kernel.loc, kernel.total, target);
   object["name"] = kernel.kernel.name;
   object["launches"] = kernel.launches;
+  object["block_sectors"] = kernel.blockSectors;
+  object["block_bytes"] = kernel.blockBytes;
   object["grid"] = json::Array(kernel.grid);
   object["block"] = json::Array(kernel.block);
   json::Array lines;

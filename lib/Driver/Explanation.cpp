@@ -1,6 +1,7 @@
 #include "Explanation.h"
 
 #include "CheckOutput.h"
+#include "Schedule/Kernels.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -18,6 +19,11 @@ void Explanation::add(const KernelPlan &plan) {
     kernel.gridReason = plan.gridReason;
   if (plan.wrapped)
     kernel.config = plan.wrapped->getAttrOfType<ConfigAttr>(kConfigAttrName);
+  if (auto work = plan.wrapped ? plan.wrapped->getAttrOfType<DenseI64ArrayAttr>(
+                                     kWorkAttrName)
+                               : nullptr;
+      work && work.size() == 2)
+    std::tie(kernel.bytes, kernel.operations) = std::pair(work[0], work[1]);
   kernel.blockReason = plan.blockReason;
   kernel.hasThreads = plan.options.levels != Levels::Blocks;
   for (const Scope &scope : llvm::drop_begin(plan.scopes)) {
@@ -72,6 +78,50 @@ std::string heddle::formatResources(const KernelExplanation &kernel) {
   return text;
 }
 
+std::vector<std::array<std::string, 6>>
+heddle::summarize(const Explanation &explanation) {
+  struct Group {
+    const KernelExplanation *first = nullptr;
+    int64_t uses = 0;
+  };
+  // Equal work in equal configurations makes one row.
+  llvm::MapVector<std::tuple<int64_t, int64_t, Attribute>, Group> groups;
+  double bytes = 0, operations = 0;
+  for (const KernelExplanation &kernel : explanation.kernels) {
+    if (!kernel.bytes || !kernel.operations)
+      continue;
+    Group &group = groups[{*kernel.bytes, *kernel.operations, kernel.config}];
+    group = {group.first ? group.first : &kernel, group.uses + 1};
+    bytes += static_cast<double>(*kernel.bytes);
+    operations += static_cast<double>(*kernel.operations);
+  }
+  if (groups.size() < 3)
+    return {};
+  auto sorted = groups.takeVector();
+  llvm::sort(sorted, [](const auto &a, const auto &b) {
+    return std::pair(std::get<0>(a.first) * a.second.uses, b.second.first) >
+           std::pair(std::get<0>(b.first) * b.second.uses, a.second.first);
+  });
+  std::vector<std::array<std::string, 6>> rows = {
+      {"first at", "uses", "bytes", "operations", "per byte", "configuration"}};
+  for (const auto &[key, group] : sorted) {
+    auto [moved, computed, config] = key;
+    auto share = [&, uses = group.uses](int64_t each,
+                                        double all) -> std::string {
+      return llvm::formatv("{0:N} ({1:P0})", each * uses,
+                           static_cast<double>(each * uses) /
+                               std::max(all, 1.0));
+    };
+    rows.push_back(
+        {describeLocation(group.first->loc), std::to_string(group.uses),
+         share(moved, bytes), share(computed, operations),
+         llvm::formatv("{0:F1}", static_cast<double>(computed) /
+                                     std::max(static_cast<double>(moved), 1.0)),
+         llvm::formatv("{0}", config)});
+  }
+  return rows;
+}
+
 void heddle::printText(const Explanation &explanation, raw_ostream &out) {
   for (const KernelExplanation &kernel : explanation.kernels) {
     out << "kernel at " << describeLocation(kernel.loc) << ", for "
@@ -110,6 +160,9 @@ void heddle::printText(const Explanation &explanation, raw_ostream &out) {
     if (kernel.counts)
       printCounts(*kernel.counts, *explanation.target, out);
   }
+  for (const auto &row : summarize(explanation))
+    out << llvm::formatv("{0,-22} {1,4} {2,20} {3,22} {4,8}  {5}\n", row[0],
+                         row[1], row[2], row[3], row[4], row[5]);
   if (int64_t bytes = explanation.workspaceBytes.value_or(0))
     out << "workspace: " << bytes << " bytes\n";
   for (const std::string &note : explanation.notes)
@@ -146,6 +199,8 @@ static json::Object describeKernel(const KernelExplanation &kernel,
                                    const Target &target) {
   json::Object object = toJson(kernel.loc);
   object["config"] = describeConfig(kernel.config);
+  object["bytes"] = kernel.bytes;
+  object["operations"] = kernel.operations;
   object["grid"] = describeSizes(kernel.grid);
   object["grid_reason"] = kernel.gridReason;
   object["block"] = describeSizes(kernel.block);

@@ -44,6 +44,8 @@ struct KernelExplanation {
   bool hasThreads = false;
   /// Null unless an automatic schedule built the kernel.
   ConfigAttr config = {};
+  /// Known for the first launch of `linalg` ops of static shape.
+  std::optional<int64_t> bytes = {}, operations = {};
   std::vector<LoopExplanation> loops = {};
   std::vector<BarrierExplanation> barriers = {};
   std::vector<BufferExplanation> buffers = {};
@@ -65,6 +67,12 @@ struct Explanation {
   /// Adds what `plan` decides, to the kernel that an earlier step began if any.
   void add(const KernelPlan &plan);
 };
+
+/// The kernels by bytes moved, most first, with their shares of bytes and of
+/// arithmetic; the first row is the heading. Empty for a program of few
+/// kernels.
+std::vector<std::array<std::string, 6>>
+summarize(const Explanation &explanation);
 
 /// One sentence on how `loop` uses its workers.
 std::string formatUsage(const LoopExplanation &loop);

@@ -20,7 +20,7 @@ body { font: 14px/1.45 system-ui, sans-serif; margin: 1.5em; color: #1c2128; bac
 main { display: flex; flex-wrap: wrap; gap: 2em; align-items: flex-start }
 main > section { flex: 1 1 40em; min-width: 0; overflow-x: auto }
 h1 { font-size: 1.3em } h2 { font-size: 1.1em } h3 { font-size: 1em; margin: 1.2em 0 .1em }
-p { margin: .3em 0 } table { border-collapse: collapse }
+summary h2 { display: inline } p { margin: .3em 0 } table { border-collapse: collapse }
 .source td, pre { font: 12px/1.5 ui-monospace, monospace; white-space: pre-wrap; vertical-align: top }
 pre { white-space: pre }
 .source td:first-child { color: #6a737d; text-align: right; padding-right: 1em; white-space: pre }
@@ -28,6 +28,9 @@ pre { white-space: pre }
 .barrier { background: #fde4e1; border-top: 2px solid #c0392b; color: #7a1f14; padding: .2em .4em }
 .source td.barrier { font-family: system-ui, sans-serif }
 .grid td { font-size: 9px; width: 19px; height: 17px; padding: 0; text-align: center; border: 1px solid #fff }
+.summary td { padding: .1em .7em; text-align: right; border-bottom: 1px solid #e1e4e8 }
+.summary tr:first-child { font-weight: 600 }
+.summary td:first-child, .summary td:last-child { text-align: left; font-size: 12px }
 .grid .again { opacity: .5 } .hint { color: #57606a; font-size: 12px }
 </style></head><body>
 )";
@@ -93,12 +96,20 @@ static std::string formatBarrier(const BarrierExplanation &barrier) {
 
 static void printKernel(const KernelExplanation &kernel, const Target &target,
                         raw_ostream &out) {
-  out << llvm::formatv("<h2>Kernel at {0}</h2>\n<p><b>Grid {1}</b>: {2}.</p>\n"
+  out << llvm::formatv("<summary><h2>Kernel at {0}</h2></summary>\n<p><b>Grid "
+                       "{1}</b>: {2}.</p>\n"
                        "<p><b>Block {3}</b>: {4}.</p>\n<p>{5}.</p>\n",
                        escape(describeLocation(kernel.loc)),
                        formatSizes(kernel.grid), escape(kernel.gridReason),
                        formatSizes(kernel.block), escape(kernel.blockReason),
                        formatResources(kernel));
+  if (kernel.config)
+    out << "<pre>" << escape(llvm::formatv("{0}", kernel.config).str())
+        << "</pre>\n";
+  if (kernel.bytes && kernel.operations)
+    out << llvm::formatv(
+        "<p>It must move {0:N} bytes, for {1:N} operations.</p>\n",
+        *kernel.bytes, *kernel.operations);
   for (const std::string &remark : kernel.remarks)
     out << "<p class=\"touch\">" << escape(remark) << "</p>\n";
   for (const BarrierExplanation &barrier : kernel.barriers)
@@ -160,11 +171,19 @@ static void printSource(const Explanation &explanation,
 void heddle::printHtml(const Explanation &explanation,
                        const llvm::MemoryBuffer &source, raw_ostream &out) {
   out << kHead << "<h1>" << escape(source.getBufferIdentifier()) << " on "
-      << explanation.target->name << "</h1>\n<main><section>\n";
+      << explanation.target->name << "</h1>\n<table class=\"summary\">";
+  for (const auto &row : summarize(explanation))
+    out << "<tr><td>" << llvm::join(llvm::map_range(row, escape), "</td><td>")
+        << "</td></tr>\n";
+  out << "</table>\n<main><section>\n";
   printSource(explanation, source, out);
   out << "</section><section>\n";
-  for (const KernelExplanation &kernel : explanation.kernels)
+  // Each kernel of a model starts out folded.
+  for (const KernelExplanation &kernel : explanation.kernels) {
+    out << (explanation.kernels.size() > 4 ? "<details>" : "<details open>");
     printKernel(kernel, *explanation.target, out);
+    out << "</details>\n";
+  }
   for (const std::string &note : explanation.notes)
     out << "<p class=\"hint\">" << escape(note) << "</p>\n";
   out << "</section></main></body></html>\n";

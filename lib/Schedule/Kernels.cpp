@@ -1,6 +1,7 @@
 #include "Kernels.h"
 #include "Config/Candidates.h"
 #include "Partition/Partition.h"
+#include "heddle/Analysis/Access.h"
 #include "heddle/Schedule/Schedule.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -138,18 +139,52 @@ static void tidy(Operation *root) {
   eliminateCommonSubExpressions(rewriter, dominance, root);
 }
 
+static Attribute measure(const Nest &, Builder &) { return nullptr; }
+
+static Attribute measure(const Kernel &kernel, Builder &builder) {
+  if (!llvm::all_of(kernel.sizes, std::mem_fn(&Index::isStatic)))
+    return nullptr;
+  auto countPoints = [&](DimSet dims) {
+    int64_t points = 1;
+    for (auto [dim, size] : llvm::enumerate(kernel.sizes))
+      points *= contains(dims, dim) ? size.constant : 1;
+    return points;
+  };
+  int64_t bytes = 0, operations = 0;
+  for (const Ref &ref : kernel.getRefs()) {
+    auto type = cast<MemRefType>(ref.buffer.getType());
+    int64_t points = countPoints(ref.getDims());
+    bytes += getElementBytes(type.getElementType()) *
+             (type.hasStaticShape() ? std::min(points, type.getNumElements())
+                                    : points);
+  }
+  for (Operation &op : kernel.body)
+    if (op.getNumOperands() != 0 && op.getNumResults() == 1 &&
+        !op.getResult(0).getType().isIndex() &&
+        op.hasTrait<OpTrait::Elementwise>())
+      operations += countPoints(kernel.getTraits(op.getResult(0)).dims);
+  operations +=
+      static_cast<int64_t>(kernel.reductions.size()) * countPoints(~DimSet{0});
+  return builder.getDenseI64ArrayAttr({bytes, operations});
+}
+
 static LogicalResult schedule(func::FuncOp kernel, const Target &target) {
   auto take = [](KernelBuilder &builder, auto &work, const Config &config) {
     Block::iterator end = builder.getInsertionPoint();
     Operation *before = end->getPrevNode();
+    Attribute amounts = measure(work, builder);
     build(builder, work, config);
+    scf::ForallOp first;
     // For `heddle explain`.
     for (Operation *op = end->getPrevNode(); op != before;
          op = op->getPrevNode())
       op->walk<WalkOrder::PreOrder>([&](scf::ForallOp loop) {
         loop->setAttr(kConfigAttrName, toAttribute(config, op->getContext()));
+        first = loop;
         return WalkResult::skip();
       });
+    if (first && amounts)
+      first->setAttr(kWorkAttrName, amounts);
   };
   if (failed(forEachWork(kernel, target, /*candidate=*/0, take)))
     return failure();

@@ -8,6 +8,10 @@
 
 namespace heddle {
 
+/// On the first loop of a kernel of static shape: the bytes that it must move,
+/// and its arithmetic operations.
+constexpr llvm::StringLiteral kWorkAttrName = "heddle.work";
+
 /// Gives each kernel a whole configuration, which obeys any that it has; or
 /// else its candidate of that number.
 mlir::LogicalResult configureKernels(mlir::ModuleOp module,

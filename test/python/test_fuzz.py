@@ -2,13 +2,19 @@
 
 import shlex
 import sys
+from dataclasses import replace
 
 import pytest
 
-from fuzz.generate import generate
+from fuzz.generate import draw, generate
+from fuzz.graphs.generate import OPS
+from fuzz.graphs.generate import build as build_graph
+from fuzz.graphs.graph import LIMITS
 from fuzz.judge import judge
 from fuzz.necessity import try_without_each_barrier
+from fuzz.running import judge_on
 from fuzz.schedule import SABOTAGE
+from fuzz.shrink import shrink
 from scripts import tools
 from scripts.cases import load_cases
 
@@ -41,6 +47,7 @@ FEATURES = {
     # Code between levels.
     *("atomic result", "contended atomic", "call", "division", "vector.load", "vector.transfer"),
     *("linalg.fill", "linalg.copy", "linalg.generic", "memref.copy"),
+    *("barrier by hand", "asynchronous copy", "matrix op"),
     # Buffers, and exchanges through them.
     *("alloc", "alloca", "dealloc", "workgroup space", "default space", "transposed tile"),
     *("dynamic buffer", "over 48 KiB", "buffers that must share bytes"),
@@ -95,3 +102,32 @@ def test_every_barrier_is_needed(case):
     needed = try_without_each_barrier(case.path.read_text(), case.input_flags)
     assert all(needed)
     assert needed or case.numbers("barriers") == [0]
+
+
+@pytest.mark.on_device
+@pytest.mark.parametrize("first", range(0, 100, CHUNK))
+@pytest.mark.parametrize("kind", [[], ["--graphs"]], ids=["nests", "graphs"])
+def test_random_programs_run_on_the_device(kind, first, device, tmp_path):
+    if device == "cpu" and not kind:
+        pytest.skip("these are checked above")
+    flags = ["--seed", first, "--count", CHUNK, "--jobs=1", "--shrink=0", f"--device={device}"]
+    assert fuzz(*kind, *flags, "--output-dir", tmp_path) == f"{CHUNK} of {CHUNK} programs pass\n"
+
+
+def test_every_kind_of_graph_occurs():
+    features = {
+        name for seed in range(100) for name in build_graph(draw(seed, build_graph)).features
+    }
+    assert {op.__name__ for op in OPS} | LIMITS.keys() | {"dynamic", "in place"} <= features
+
+
+def test_a_wrong_graph_is_found_and_shrunk():
+    def make(root):
+        program = build_graph(root)
+        return replace(program, text=program.text.replace("arith.addf", "arith.subf"))
+
+    roots = (draw(seed, make) for seed in SEEDS)
+    root = next(r for r in roots if len(r.lists["ops"]) == 4 and judge_on(make(r), "cpu"))
+    before = make(root)
+    program, failure = shrink(root, make, judge_on(before, "cpu"), "cpu")
+    assert failure.kinds == {"mismatch"} and len(program.text) < len(before.text)

@@ -57,6 +57,9 @@ struct KernelCounts {
   Counts total = {};
   /// In the order of the source; one entry for each line.
   std::vector<std::pair<mlir::Location, Counts>> lines = {};
+  /// The distinct sectors and bytes of global memory that each block touches,
+  /// summed.
+  int64_t blockSectors = 0, blockBytes = 0;
 };
 
 struct CheckReport {

@@ -15,6 +15,10 @@ void fuseMultiplyAdds(mlir::ModuleOp module);
 /// Expands the math that some device lacks.
 void expandMath(mlir::ModuleOp module);
 
+/// Lowers maxima and minima of floats to one instruction each, before MLIR
+/// makes three of them.
+void keepExtremes(mlir::Operation *root);
+
 /// Computes on floats of 8 bits in wider ones, and converts them by their bits.
 void expandSmallFloats(mlir::ModuleOp module);
 

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -18,8 +19,35 @@ static arith::MulFOp findFusible(Value value) {
              : nullptr;
 }
 
+/// Takes apart a product of vectors if each of its elements is used by itself,
+/// once.
+static void splitProduct(RewriterBase &rewriter, arith::MulFOp product) {
+  llvm::SmallDenseSet<int64_t> places;
+  if (product->hasAttr(kRoundedAttrName) ||
+      !llvm::all_of(product->getUsers(), [&](Operation *user) {
+        auto part = dyn_cast<vector::ExtractOp>(user);
+        return part && !part.hasDynamicPosition() &&
+               part.getStaticPosition().size() == 1 &&
+               places.insert(part.getStaticPosition()[0]).second;
+      }))
+    return;
+  for (Operation *user : llvm::to_vector(product->getUsers())) {
+    rewriter.setInsertionPoint(user);
+    ArrayRef<int64_t> place = cast<vector::ExtractOp>(user).getStaticPosition();
+    Value a = vector::ExtractOp::create(rewriter, user->getLoc(),
+                                        product.getLhs(), place),
+          b = vector::ExtractOp::create(rewriter, user->getLoc(),
+                                        product.getRhs(), place);
+    rewriter.replaceOpWithNewOp<arith::MulFOp>(user, a, b);
+  }
+}
+
 void heddle::fuseMultiplyAdds(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
+  SmallVector<arith::MulFOp> products;
+  module.walk([&](arith::MulFOp product) { products.push_back(product); });
+  for (arith::MulFOp product : products)
+    splitProduct(rewriter, product);
   module.walk([&](Operation *sum) {
     if (!isa<arith::AddFOp, arith::SubFOp>(sum) ||
         !LLVM::isCompatibleFloatingPointType(
@@ -75,5 +103,25 @@ void heddle::expandMath(ModuleOp module) {
     else if (auto power = dyn_cast<math::FPowIOp>(op);
              power && !getElementTypeOrSelf(power.getRhs()).isInteger(32))
       rewriter.replaceOp(op, expandPower(builder, power));
+  });
+}
+
+void heddle::keepExtremes(Operation *root) {
+  IRRewriter rewriter(root->getContext());
+  root->walk([&](Operation *op) {
+    auto replace = [&](auto intrinsic) {
+      rewriter.setInsertionPoint(op);
+      if (Type type = op->getResult(0).getType(); LLVM::isCompatibleType(type))
+        rewriter.replaceOpWithNewOp<decltype(intrinsic)>(op, op->getOperand(0),
+                                                         op->getOperand(1));
+    };
+    if (isa<arith::MaxNumFOp>(op))
+      replace(LLVM::MaxNumOp());
+    else if (isa<arith::MinNumFOp>(op))
+      replace(LLVM::MinNumOp());
+    else if (isa<arith::MaximumFOp>(op))
+      replace(LLVM::MaximumOp());
+    else if (isa<arith::MinimumFOp>(op))
+      replace(LLVM::MinimumOp());
   });
 }

@@ -1,6 +1,8 @@
 #include "Codegen/Stages.h"
 #include "heddle/Codegen/Object.h"
 #include "mlir/Target/LLVM/NVVM/Utils.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -30,8 +32,25 @@ static std::string findInToolkit(StringRef file) {
   return std::string(path);
 }
 
+/// libdevice's version spends three more instructions on subnormal results.
+static void defineFastExp(llvm::Module &kernels) {
+  llvm::Function *exp = kernels.getFunction("__nv_fast_expf");
+  if (!exp)
+    return;
+  exp->setName("heddle_fast_exp");
+  exp->setLinkage(llvm::GlobalValue::InternalLinkage);
+  llvm::IRBuilder<> builder(
+      llvm::BasicBlock::Create(kernels.getContext(), "", exp));
+  llvm::Value *scaled = builder.CreateFMul(
+      exp->getArg(0),
+      llvm::ConstantFP::get(builder.getFloatTy(), llvm::numbers::log2e));
+  builder.CreateRet(builder.CreateIntrinsic(
+      builder.getFloatTy(), llvm::Intrinsic::nvvm_ex2_approx_ftz, scaled));
+}
+
 mlir::LogicalResult heddle::linkForNvidia(llvm::Module &kernels,
                                           mlir::Location loc) {
+  defineFastExp(kernels);
   auto user = llvm::find_if(kernels, [](const llvm::Function &function) {
     return function.getName().starts_with("__nv_");
   });

@@ -9,8 +9,8 @@ using namespace heddle;
 /// An inner loop of up to this many iterations is left to one thread. A thread
 /// that shares a table or a total gets as many.
 static constexpr int64_t kShortLoop = 16;
-/// Without vectors, a thread takes this many rows to keep more loads in flight,
-/// if the body is short and there are threads to spare.
+/// Without vectors, or in a stencil, a thread takes this many rows to keep more
+/// loads in flight, if the body is short and there are threads to spare.
 static constexpr int64_t kRowsPerThread = 8, kMaxCoarsenedOps = 64;
 
 /// The iterations of `loop`, or `ShapedType::kDynamic`.
@@ -47,7 +47,8 @@ Candidates heddle::listCandidates(KernelBuilder &builder, const Nest &nest) {
   int64_t lanes = planFlatLoop(nest, assumptions, target.vectorBytes);
   SmallVector<Index> trips = nest.getTrips();
   bool coarsens =
-      lanes == 1 && trips.size() > 1 && nest.ops.size() <= kMaxCoarsenedOps &&
+      (lanes == 1 || !nest.ranges.back().first.isMultipleOf(lanes)) &&
+      trips.size() > 1 && nest.ops.size() <= kMaxCoarsenedOps &&
       llvm::none_of(nest.ops, std::mem_fn(&Operation::getNumRegions)) &&
       !trips.end()[-2].isAtMost(kRowsPerThread - 1) &&
       !count.isAtMost(target.usualThreads * target.fillingBlocks);

@@ -94,8 +94,7 @@ std::string heddle::findObstacle(const Config &config, const Nest &nest,
     return "";
   if (config.tile[0] < 1 || config.tile[0] > kMaxPerThread)
     return llvm::formatv("a thread takes from 1 to {0} rows", kMaxPerThread);
-  return nest.ranges.size() > 1 && config.vector == 1
-             ? ""
-             : "a thread takes several rows only in a nest of two loops or "
-               "more, and with vector = 1";
+  return nest.ranges.size() > 1 ? ""
+                                : "a thread takes several rows only in a nest "
+                                  "of two loops or more";
 }

@@ -1,4 +1,5 @@
 #include "Kernel.h"
+#include "Softmax.h"
 
 using namespace mlir;
 using namespace heddle;
@@ -46,6 +47,7 @@ static bool merge(Kernel &kernel, KernelBuilder &builder, unsigned outer,
 
 Kernel::Kernel(KernelBuilder &builder, const OpGroup &group) {
   group.fuse(*this);
+  relaxSoftmax(*this);
   structure = classify(*this);
   for (const Extent &extent : extents)
     sizes.push_back(builder.wrap(memref::getMixedSize(

@@ -7,8 +7,9 @@
 using namespace mlir;
 using namespace heddle;
 
-/// The loads and stores of adjacent elements in adjacent iterations.
-using DenseOps = DenseSet<Operation *>;
+/// The loads and stores of adjacent elements in adjacent iterations, each with
+/// the distance of its last index from the loop's.
+using DenseOps = DenseMap<Operation *, int64_t>;
 
 namespace {
 class FlatLoop {
@@ -20,6 +21,7 @@ public:
 private:
   void buildLanes(ArrayRef<Index> point, size_t laneDim, int64_t lanes,
                   Value ownTable);
+  void buildStrips(int64_t lanes);
   void buildKernel(int64_t vectorLanes);
 
   KernelBuilder &builder;
@@ -41,6 +43,30 @@ static std::pair<Value, ValueRange> getPlace(Operation *op) {
       .Default(Place());
 }
 
+static std::optional<int64_t> findDistance(Value index, Value iv) {
+  Operation *op = index.getDefiningOp();
+  if (!isa_and_present<arith::AddIOp, arith::SubIOp>(op) ||
+      op->getOperand(0) != iv)
+    return index == iv ? std::optional<int64_t>(0) : std::nullopt;
+  std::optional<int64_t> distance = getConstantIntValue(op->getOperand(1));
+  if (!distance || !llvm::isInt<16>(*distance))
+    return std::nullopt;
+  return isa<arith::SubIOp>(op) ? -*distance : *distance;
+}
+
+/// Whether `op` is a load beside one at the loop's own index, whose vector it
+/// can use.
+static bool hasCentre(Operation *op, const DenseOps &dense) {
+  auto [buffer, indices] = getPlace(op);
+  return isa<memref::LoadOp>(op) &&
+         llvm::any_of(dense, [buffer = buffer,
+                              indices = indices](const auto &other) {
+           auto [otherBuffer, otherIndices] = getPlace(other.first);
+           return other.second == 0 && otherBuffer == buffer &&
+                  llvm::equal(indices.drop_back(), otherIndices.drop_back());
+         });
+}
+
 static int64_t planVectors(const Nest &nest, Assumptions &assumptions,
                            int64_t lanes, DenseOps &dense) {
   const Nest::Range &range = nest.ranges.back();
@@ -57,18 +83,26 @@ static int64_t planVectors(const Nest &nest, Assumptions &assumptions,
         }))
       continue;
     // Lanes would spread any other regular access further over memory.
-    if (indices.back() != range.iv ||
-        llvm::any_of(indices.drop_back(), varies) || !hasDenseRows(buffer) ||
+    std::optional<int64_t> distance = findDistance(indices.back(), range.iv);
+    if (!distance || llvm::any_of(indices.drop_back(), varies) ||
+        !hasDenseRows(buffer) ||
         llvm::any_of(nest.ops, [&, buffer = buffer](Operation *inside) {
           return inside == buffer.getDefiningOp();
         }))
       return 1;
-    dense.insert(op);
+    dense[op] = *distance;
     lanes = std::min(lanes, getVectorLength(getElementTypeOrSelf(buffer),
                                             assumptions.getTarget()));
   }
-  if (dense.empty() || !range.step.is(1) || !range.first.isMultipleOf(lanes) ||
-      range.trips.isAtMost(lanes - 1))
+  if (dense.empty() || !range.step.is(1) || !range.first.isStatic() ||
+      range.first.constant < 0 ||
+      range.trips.isAtMost((range.first.isMultipleOf(lanes) ? 1 : 2) * lanes -
+                           1) ||
+      llvm::any_of(
+          dense,
+          [&](const auto &one) {
+            return one.second % lanes != 0 && !hasCentre(one.first, dense);
+          }))
     return 1;
   Assumptions own = assumptions.fork();
   for (Operation *op : nest.ops)
@@ -84,6 +118,22 @@ int64_t heddle::planFlatLoop(const Nest &nest, Assumptions &assumptions,
                              int64_t most) {
   DenseOps dense;
   return planVectors(nest, assumptions, most, dense);
+}
+
+/// Loads the lanes from `at` on, which is `distance` past an aligned vector.
+static Lanes loadShifted(KernelBuilder &builder, Value buffer,
+                         SmallVector<Index> at, int64_t distance,
+                         int64_t lanes) {
+  Index centre = at.back() - distance;
+  at.back() = centre;
+  Lanes whole = loadLanes(builder, buffer, at, lanes);
+  Values values;
+  for (int64_t lane = distance; lane < distance + lanes; ++lane) {
+    at.back() = centre + lane;
+    values.push_back(lane >= 0 && lane < lanes ? whole.get(builder, lane)
+                                               : builder.load(buffer, at));
+  }
+  return Lanes::apart(values);
 }
 
 /// Builds the iteration at `point` and the next ones along `laneDim`, op by op.
@@ -113,7 +163,10 @@ void FlatLoop::buildLanes(ArrayRef<Index> point, size_t laneDim, int64_t lanes,
     SmallVector<Index> at = llvm::map_to_vector(indices, [&](Value index) {
       return builder.wrap(get(index).get(builder, 0));
     });
-    if (isa<memref::LoadOp>(op))
+    if (int64_t distance = dense.at(op); distance % lanes != 0)
+      known[op->getResult(0)] =
+          loadShifted(builder, buffer, at, distance, lanes);
+    else if (isa<memref::LoadOp>(op))
       known[op->getResult(0)] = loadLanes(builder, buffer, at, lanes);
     else
       storeLanes(builder, get(op->getOperand(0)), buffer, at, lanes);
@@ -121,7 +174,54 @@ void FlatLoop::buildLanes(ArrayRef<Index> point, size_t laneDim, int64_t lanes,
   builder.setLoc(loopLoc);
 }
 
+/// Gives each thread some rows of one aligned vector, which at either end of
+/// the loop may be only partly in it.
+void FlatLoop::buildStrips(int64_t lanes) {
+  SmallVector<Index> trips = nest.getTrips(), items = trips;
+  size_t last = trips.size() - 1;
+  int64_t shift = nest.ranges.back().first.constant % lanes,
+          rows = config.tile[0];
+  items.back() = divideUp(trips.back() + shift, lanes);
+  if (rows > 1)
+    items[last - 1] = divideUp(trips[last - 1], rows);
+  builder.forEachItem(
+      multiply(items), config.getThreads(builder.target), [&](Index item) {
+        SmallVector<Index> point = delinearize(item, items);
+        Index first = point.back() * lanes - shift,
+              top = rows > 1 ? point[last - 1] * rows : 0;
+        auto buildRow = [&](Index row, Index column, int64_t count) {
+          if (rows > 1)
+            point[last - 1] = top + row;
+          point.back() = column;
+          buildLanes(point, last, count, nullptr);
+        };
+        // Not negative exactly if the whole strip is inside.
+        Index room = minimum(first, trips.back() - first - lanes);
+        if (rows > 1)
+          room = minimum(room, trips[last - 1] - top - rows);
+        builder.when(
+            builder.isBelow(room, INT64_MAX),
+            [&] {
+              for (int64_t row = 0; row < rows; ++row)
+                buildRow(row, first, lanes);
+            },
+            [&] {
+              for (int64_t lane = 0; lane < lanes; ++lane)
+                builder.when(builder.isBelow(first + lane, trips.back()), [&] {
+                  for (int64_t row = 0; row < rows; ++row)
+                    builder.when(
+                        row == 0 ? nullptr
+                                 : builder.isBelow(top + row, trips[last - 1]),
+                        [&] { buildRow(row, first + lane, 1); });
+                });
+            });
+      });
+}
+
 void FlatLoop::buildKernel(int64_t vectorLanes) {
+  if (vectorLanes > 1 && (config.tile[0] > 1 ||
+                          !nest.ranges.back().first.isMultipleOf(vectorLanes)))
+    return table ? buildKernel(1) : buildStrips(vectorLanes);
   SmallVector<Index> trips = nest.getTrips(), items = trips;
   size_t laneDim = trips.size() - 1;
   int64_t lanes = vectorLanes, warpSize = builder.target.warpSize;

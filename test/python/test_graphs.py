@@ -1,0 +1,150 @@
+"""Each program of test/cases/graphs does what its `want` line says."""
+
+import json
+import math
+import re
+
+import numpy as np
+import pytest
+from running import close, floats, same
+
+from scripts import tools
+from scripts.cases import load_cases
+
+CASES = {case.path.stem: case for case in load_cases("graphs")}
+
+
+def launches(run, name, text=None):
+    """The blocks and threads of each launch."""
+    result = run.start(text or CASES[name].path.read_text(), *CASES[name].inputs)
+    assert not result.stderr
+    found = re.findall(r"grid (\d+) x 1 x 1, block (\d+) x 1 x 1\n", result.stdout)
+    return [(int(blocks), int(threads)) for blocks, threads in found]
+
+
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {"long_chain"}))
+def test_check_passes(name):
+    result = tools.heddle("check", CASES[name].path, *CASES[name].input_flags)
+    assert "the results match" in result.stdout and " 0 launches" not in result.stdout
+    assert not result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "most_launches", "blocks", "threads"),
+    [
+        ("affine_parallel", 1, 1, 32),
+        ("cumsum_long_rows", 2, 2, 32),
+        ("few_tokens_matmul", 2, 48, 32),
+        ("matmul_long_k", 2, 32, 32),
+        ("max_with_unused_index", 2, 2, 32),
+        ("padded_pool", 1, 1, 32),
+        ("row_argmax", 1, 4, 32),
+        ("whole_argmax", 4, 32, 32),
+    ],
+)
+def test_work_is_spread(run, name, most_launches, blocks, threads):
+    found = launches(run, name)
+    assert len(found) <= most_launches and found[0][0] >= blocks and found[0][1] >= threads
+
+
+def test_a_constant_needs_no_second_version():
+    case = CASES["constant_bias"]
+    assert tools.heddle("map", case.path, *case.input_flags).stdout.count("gpu.launch") == 1
+
+
+def test_a_buffer_becomes_a_tensor_without_restrict(run):
+    text = CASES["serial_cumsum"].path.read_text().replace("%out restrict", "%out")
+    assert launches(run, "serial_cumsum", text)
+    close(run(text, floats(8, 300))["result0"], floats(8, 300).cumsum(1))
+
+
+def test_a_costly_table_is_computed_once():
+    case = CASES["table_recomputed"]
+    kernels = tools.heddle("map", case.path, *case.input_flags).stdout.split("gpu.launch")[1:]
+    report = json.loads(tools.heddle("explain", case.path, "--json").stdout)["kernels"]
+    assert ["powf" in kernel for kernel in kernels] == [True, False]
+    assert (
+        math.prod(report[0]["grid"] + report[0]["block"]) * report[0]["config"]["vector"] <= 65536
+    )
+
+
+def test_a_long_chain(tmp_path):
+    source = tmp_path / "chain.mlir"
+    unroll = "--pass-pipeline=builtin.module(func.func(affine-loop-unroll{unroll-factor=-1}))"
+    tools.run(tools.HEDDLE.with_name("heddle-opt"), CASES["long_chain"].path, unroll, "-o", source)
+    assert source.read_text().count("linalg.generic") == 4000
+    assert "the results match" in tools.heddle("check", source).stdout
+
+
+@pytest.mark.on_device
+def test_argmax_stops_at_a_nan_as_its_body_does(run):
+    values = floats(262144)
+    values[[500, 70000, 90000, 100000]] = 2, 2, np.nan, 3
+    results = run(CASES["whole_argmax"].path.read_text(), values)
+    assert np.isnan(results["result0"]) and results["result1"] == 500
+
+
+@pytest.mark.on_device
+def test_argmax_keeps_the_first_of_two_zeros(run):
+    values = -abs(floats(4, 32768)) - 1
+    values[0, [9, 20000]], values[1, [9, 20000]], values[2] = (-0.0, 0.0), (0.0, -0.0), np.nan
+    results = run(CASES["row_argmax"].path.read_text(), values)
+    same(results["result1"], np.int32([9, 9, 0, values[3].argmax()]))
+    assert (
+        results["result0"].tobytes() == np.float32([-0.0, 0.0, -np.inf, values[3].max()]).tobytes()
+    )
+
+
+def scatter(update):
+    return f"""func.func @main(%at: memref<300xindex>, %x: memref<300x40xf32>,
+                           %out: memref<7x40xf32>) {{
+      affine.for %i = 0 to 300 {{
+        affine.for %j = 0 to 40 {{
+          %row = affine.load %at[%i] : memref<300xindex>
+          %v = affine.load %x[%i, %j] : memref<300x40xf32>
+          {update}
+        }}
+      }}
+      return
+    }}"""
+
+
+def update_at(place):
+    return f"""%c0 = arith.constant 0 : index
+    %old = memref.load %out[{place}] : memref<7x40xf32>
+    %new = arith.addf %old, %v : f32
+    memref.store %new, %out[{place}] : memref<7x40xf32>"""
+
+
+ROWS, TERMS = np.random.default_rng(0).integers(0, 7, 300), np.round(floats(300, 40) * 9)
+
+
+@pytest.mark.on_device
+@pytest.mark.parametrize(
+    "update",
+    [
+        "memref.store %v, %out[%row, %j] : memref<7x40xf32>",
+        update_at("%row, %j"),
+        update_at("%row, %c0"),
+    ],
+    ids=["last write wins", "adds by columns", "adds by atomics"],
+)
+def test_a_scatter(run, update):
+    inputs = ROWS, TERMS, np.zeros((7, 40), "f4")
+    expected = run(scatter(update), *inputs, flags=["--in-order"])["arg2"]
+    same(run(None, *inputs)["arg2"], expected)
+    assert "launch:" in run.result.stdout and not run.result.stderr
+
+
+@pytest.mark.parametrize(
+    ("update", "flags"),
+    [
+        ("memref.store %v, %out[%row, %row] : memref<7x40xf32>", []),
+        (update_at("%row, %j"), ["--no-specialize"]),
+        (update_at("%row, %c0"), ["--no-reassociate"]),
+    ],
+    ids=["dependent", "may overlap", "ordered"],
+)
+def test_a_loop_that_stays_on_the_host_is_warned_of(run, update, flags):
+    result = run.start(scatter(update), ROWS, TERMS, "7x40xf32", flags=flags)
+    assert "not proved independent" in result.stderr and "launch:" not in result.stdout
