@@ -16,7 +16,7 @@ from pathlib import Path
 
 from bench import sass, upstream
 from bench.measure import Figure, measure
-from bench.suite import CASES, cuda_source, full_inputs, reduced_inputs
+from bench.suite import CASES, OVERLAPPING, cuda_source, full_inputs, reduced_inputs
 from scripts import tools
 from scripts.cases import Case
 from scripts.tools import HEDDLE, Argument, input_flags
@@ -31,8 +31,8 @@ WIDTHS = [10, 8, 7, 9, 9, 6, 5, 9, 18, 11, 6, 7]
 # What stands for an element: the one thing that no schedule can do more or less of.
 MEASURES = {
     **dict.fromkeys(["bias_relu", "rms_norm", "saxpy", "softmax"], sass.stores),
-    **dict.fromkeys(["stencil", "transpose"], sass.stores),
-    **dict.fromkeys(["column_sum", "histogram", "row_sum"], sass.loads),
+    **dict.fromkeys(["layer_norm", "scan", "stencil", "transpose"], sass.stores),
+    **dict.fromkeys(["argmax", "column_sum", "histogram", "row_sum"], sass.loads),
     **dict.fromkeys(["dot", "matmul", "matvec"], sass.products),
 }
 
@@ -74,8 +74,7 @@ def _count(program: Path, case: Case, *flags: Argument) -> Counts:
         raise tools.ToolError(f"{program} launches no kernel")
     moved = sum(kernel["sectors_moved"] for kernel in kernels)
     needed = sum(kernel["sectors_moved"] * (kernel["sector_efficiency"] or 0) for kernel in kernels)
-    # Neighbours overlap by design, and the cache serves them, so each block's sectors count once.
-    if case.path.stem == "stencil":
+    if case.path.stem in OVERLAPPING:
         moved = sum(kernel["block_sectors"] for kernel in kernels)
         needed = sum(kernel["block_bytes"] for kernel in kernels) / 32
     conflicts = sum(kernel["bank_conflicts"] for kernel in kernels)

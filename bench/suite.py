@@ -8,8 +8,14 @@ from scripts.cases import Case, load_cases
 CUDA_DIR = Path(__file__).with_name("cuda")
 CASES = {case.path.stem: case for case in load_cases("auto") if "bench" in case.header}
 
+# Their warps' requests share sectors, which the cache serves; so a block's sectors count once.
+OVERLAPPING = {"scan", "stencil"}
+
 # Small enough for the checker, yet large enough to be scheduled as at full size.
 REDUCED_INPUTS = {
+    "argmax": "8192x1024xf32 8192xi32",
+    "layer_norm": "2080x4096xf32 4096xf32 4096xf32 2080x4096xf32",
+    "scan": "140x8192xf32 140x8192xf32",
     "bias_relu": "160x8192xf32 8192xf32 160x8192xf32",
     "column_sum": "512x8192xf32 8192xf32",
     "dot": "1048576xf32 1048576xf32",
@@ -26,6 +32,9 @@ REDUCED_INPUTS = {
 
 # For a rehearsal on the CPU: about the least that gives the CUDA versions several blocks.
 SMALL_INPUTS = {
+    "argmax": "8x2048xf32 8xi32",
+    "layer_norm": "3x4096xf32 4096xf32 4096xf32 3x4096xf32",
+    "scan": "3x4096xf32 3x4096xf32",
     "bias_relu": "8x2048xf32 2048xf32 8x2048xf32",
     "column_sum": "256x256xf32 256xf32",
     "dot": "98304xf32 98304xf32",

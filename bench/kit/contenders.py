@@ -49,10 +49,11 @@ class Problem:
         self.cleanup.callback(self.device.free, pointer)
         return pointer
 
-    def download(self, pointer: c_void_p, shape: tuple[int, ...]) -> Array:
-        dtype = encode(self.inputs[-1][:0], self.element).dtype
+    def download(self, pointer: c_void_p, like: Array) -> Array:
+        shape, kind = like.shape, np.int32 if like.dtype.kind == "i" else np.float32
+        dtype = encode(np.empty(0, kind), self.element).dtype
         data = self.device.download(pointer, int(np.prod(shape)) * dtype.itemsize)
-        return decode(np.frombuffer(data, dtype), self.element).reshape(shape)
+        return decode(np.frombuffer(data, dtype)).reshape(shape)
 
 
 @dataclass
@@ -68,7 +69,7 @@ def copy(problem: Problem) -> Contender:
     array = max(problem.inputs, key=np.size)
     source, to = problem.upload(array), problem.upload(np.zeros_like(array))
     run = partial(problem.clock.copy, to, source, encode(array, problem.element).nbytes)
-    return Contender(run, partial(problem.download, to, array.shape), array)
+    return Contender(run, partial(problem.download, to, array), array)
 
 
 def _launcher(problem: Problem, function: Any, check: Callable[[int], None]) -> Contender:
@@ -89,7 +90,7 @@ def _launcher(problem: Problem, function: Any, check: Callable[[int], None]) -> 
 
     def read() -> Array:
         output = c_void_p(result.data) if problem.has_result else arguments[-1]
-        return problem.download(output, shape)
+        return problem.download(output, problem.expected)
 
     problem.cleanup.callback(release)
     return Contender(run, read, problem.expected)
@@ -144,7 +145,7 @@ def cublas(problem: Problem) -> Contender | None:
     type = {"f32": 0, "f16": 2, "bf16": 14}[problem.element]
     operands = [n, m, k, one, b, type, n, a, type, k, one, c, type, n, 68, -1]
     run = partial(call, library, "cublasGemmEx", handle, 0, 0, *operands)
-    return Contender(run, partial(problem.download, c, (m, n)), problem.expected)
+    return Contender(run, partial(problem.download, c, problem.expected), problem.expected)
 
 
 def _torch_formula(torch: Any, name: str) -> Callable[..., Any]:
@@ -157,15 +158,18 @@ def _torch_formula(torch: Any, name: str) -> Callable[..., Any]:
         return bins.index_add_(0, values & 255, bins.new_ones(1).expand_as(values))
 
     formulas: dict[str, Callable[..., Any]] = {
+        "argmax": lambda x, _out: x.argmax(1),
         "bias_relu": lambda x, bias, _out: (x + bias).relu_(),
         "column_sum": lambda x, out: out.add_(x.sum(0)),
         "dot": lambda x, y: torch.dot(x, y),
         "histogram": histogram,
+        "layer_norm": lambda x, w, bias, _out: torch.layer_norm(x, w.shape, w, bias, 1e-5),
         "matmul": lambda a, b, c: c.addmm_(a, b),
         "matvec": lambda a, x, y: y.addmv_(a, x),
         "rms_norm": lambda x, weight, _out: torch.rms_norm(x, weight.shape, weight, 1e-6),
         "row_sum": lambda x, out: out.add_(x.sum(1)),
         "saxpy": lambda alpha, x, y: y.add_(x, alpha=alpha),
+        "scan": lambda x, _out: x.cumsum(1, dtype=torch.float32).to(x.dtype),
         "softmax": lambda x, _out: torch.softmax(x, 1),
         "stencil": stencil,
         "transpose": lambda x, _out: x.t().contiguous(),
@@ -189,7 +193,9 @@ def pytorch(problem: Problem, compiled: bool) -> Contender | None:
     arguments = [
         value
         if isinstance(value, float)
-        else torch.tensor(value, device=problem.device_kind, dtype=dtype)
+        else torch.tensor(
+            value, device=problem.device_kind, dtype=dtype if value.dtype.kind == "f" else None
+        )
         for value in problem.inputs
     ]
     latest: list[Any] = []

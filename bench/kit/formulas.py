@@ -20,6 +20,12 @@ def _rms_norm(x: Array, weight: Array, _out: Array) -> Array:
     return x / np.sqrt(mean + 1e-6) * weight
 
 
+def _layer_norm(x: Array, weight: Array, bias: Array, _out: Array) -> Array:
+    count = max(x.shape[1], 1)
+    gaps = x - x.sum(axis=1, keepdims=True) / count
+    return gaps / np.sqrt((gaps * gaps).sum(axis=1, keepdims=True) / count + 1e-5) * weight + bias
+
+
 def _stencil(a: Array, b: Array) -> Array:
     b = b.copy()
     b[1:-1, 1:-1] = a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:] + a[1:-1, 1:-1]
@@ -27,15 +33,18 @@ def _stencil(a: Array, b: Array) -> Array:
 
 
 FORMULAS: dict[str, Callable[..., Array]] = {
+    "argmax": lambda x, out: x.argmax(axis=1).astype(out.dtype) if x.shape[1] else out,
     "bias_relu": lambda x, bias, _out: np.maximum(x + bias, 0),
     "column_sum": lambda x, out: out + x.sum(axis=0),
     "dot": np.dot,
     "histogram": lambda values, bins: bins + np.bincount(values & 255, minlength=256),
+    "layer_norm": _layer_norm,
     "matmul": lambda a, b, c: c + a @ b,
     "matvec": lambda a, x, y: y + a @ x,
     "rms_norm": _rms_norm,
     "row_sum": lambda x, out: out + x.sum(axis=1),
     "saxpy": lambda alpha, x, y: alpha * x + y,
+    "scan": lambda x, _out: x.cumsum(axis=1),
     "softmax": _softmax,
     "stencil": _stencil,
     "transpose": lambda x, _out: x.T,
@@ -54,13 +63,15 @@ def split_row(row: str) -> tuple[str, str]:
 
 def encode(array: Array, element: str) -> Array:
     """NumPy has no bf16, so its values travel as f32, and are cut to their bits here."""
+    if array.dtype.kind == "i":
+        return array
     if element == "bf16":
         return (np.asarray(array, np.float32).view(np.uint32) >> 16).astype(np.uint16)
     return np.asarray(array, np.float16) if element == "f16" else array
 
 
-def decode(array: Array, element: str) -> Array:
-    return (array.astype(np.uint32) << 16).view(np.float32) if element == "bf16" else array
+def decode(array: Array) -> Array:
+    return (array.astype(np.uint32) << 16).view(np.float32) if array.dtype == np.uint16 else array
 
 
 def make_input(value: str, random: np.random.Generator) -> Array:
@@ -71,7 +82,7 @@ def make_input(value: str, random: np.random.Generator) -> Array:
         return random.integers(-(2**30), 2**30, shape, dtype=np.int32)
     if not shape:
         return float(element)
-    return decode(encode(random.random(shape, dtype=np.float32) * 2 - 1, element), element)
+    return decode(encode(random.random(shape, dtype=np.float32) * 2 - 1, element))
 
 
 def evaluate(name: str, inputs: list[Array]) -> Array:

@@ -171,11 +171,15 @@ static void printSource(const Explanation &explanation,
 void heddle::printHtml(const Explanation &explanation,
                        const llvm::MemoryBuffer &source, raw_ostream &out) {
   out << kHead << "<h1>" << escape(source.getBufferIdentifier()) << " on "
-      << explanation.target->name << "</h1>\n<table class=\"summary\">";
-  for (const auto &row : summarize(explanation))
-    out << "<tr><td>" << llvm::join(llvm::map_range(row, escape), "</td><td>")
-        << "</td></tr>\n";
-  out << "</table>\n<main><section>\n";
+      << explanation.target->name << "</h1>\n";
+  if (auto rows = summarize(explanation); !rows.empty()) {
+    out << "<table class=\"summary\">";
+    for (const auto &row : rows)
+      out << "<tr><td>" << llvm::join(llvm::map_range(row, escape), "</td><td>")
+          << "</td></tr>\n";
+    out << "</table>\n";
+  }
+  out << "<main><section>\n";
   printSource(explanation, source, out);
   out << "</section><section>\n";
   // Each kernel of a model starts out folded.

@@ -8,7 +8,7 @@
 using namespace mlir;
 using namespace heddle;
 
-static bool isMadeByMapping(Operation *op) {
+bool heddle::isMadeByMapping(Operation *op) {
   auto name = dyn_cast<NameLoc>(op->getLoc());
   return name && name.getName() == kMappingLocName;
 }

@@ -10,6 +10,7 @@ namespace heddle {
 
 /// The name of the location of each branch and loop that mapping has made.
 constexpr llvm::StringLiteral kMappingLocName = "mapping";
+bool isMadeByMapping(mlir::Operation *op);
 
 /// Proves of each launch in `root` that none of those keeps an op from part of
 /// the team that must run it, and that its memory fits `target`.

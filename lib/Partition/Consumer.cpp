@@ -1,14 +1,26 @@
 #include "Consumer.h"
+#include "Fusion.h"
 #include "Indexing.h"
 #include "heddle/IR/Heddle.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace heddle;
 using linalg::GenericOp;
+
+/// The results of `map` that are computed from loops.
+static DimSet findWindows(AffineMap map) {
+  DimSet windows = 0;
+  for (auto [dim, index] : llvm::enumerate(map.getResults()))
+    windows |= isa<AffineBinaryOpExpr>(index) ? toSet(dim) : 0;
+  return windows;
+}
 
 Consumer::Consumer(Operation *op) : op(op) {
   auto generic = dyn_cast<GenericOp>(op);
@@ -16,11 +28,18 @@ Consumer::Consumer(Operation *op) : op(op) {
       generic ? generic.getStaticLoopRanges()
               : llvm::to_vector(
                     cast<ShapedType>(op->getResult(0).getType()).getShape());
+  // Without a loop, `i + j` would be `i`, and so claim to span its dimension.
+  bool keepsAll =
+      generic &&
+      llvm::any_of(generic.getDpsInitsMutable(), [&](OpOperand &output) {
+        return findWindows(generic.getMatchingIndexingMap(&output)) != 0;
+      });
   for (int64_t size : sizes) {
-    loops.push_back(size == 1
+    bool isDropped = size == 1 && !keepsAll;
+    loops.push_back(isDropped
                         ? getAffineConstantExpr(0, op->getContext())
                         : getAffineDimExpr(ranges.size(), op->getContext()));
-    if (size != 1)
+    if (!isDropped)
       ranges.push_back(size);
   }
 }
@@ -64,12 +83,21 @@ public:
 
   Region body;
   /// The inputs, in the order of the first arguments of `body`.
-  SmallVector<std::pair<Value, AffineMap>> inputs;
+  struct Input {
+    Value tensor;
+    AffineMap map;
+    /// The dimensions that were read through a window, and so may be longer
+    /// than a loop that now indexes them directly.
+    DimSet loose;
+  };
+  SmallVector<Input> inputs;
 
 private:
   Value derive(const Source &source);
   Value evaluate(AffineExpr index);
 
+  /// Those of the tensor that is being read.
+  DimSet loose = 0;
   ArrayRef<int64_t> ranges;
   const DenseSet<Operation *> &absorbed;
   SmallVector<Value> indices = SmallVector<Value>(ranges.size());
@@ -92,10 +120,13 @@ Value BodyBuilder::evaluate(AffineExpr index) {
 SmallVector<Value> BodyBuilder::compute(GenericOp op,
                                         ArrayRef<AffineExpr> loops,
                                         IRMapping mapping) {
-  for (auto [argument, source] :
-       llvm::zip(op.getBody()->getArguments(), findOperands(op, loops)))
+  for (auto [argument, source, map] :
+       llvm::zip(op.getBody()->getArguments(), findOperands(op, loops),
+                 op.getIndexingMapsArray())) {
+    llvm::SaveAndRestore within(loose, loose | findWindows(map));
     if (!argument.use_empty() && !mapping.contains(argument))
       mapping.map(argument, read(source));
+  }
   for (Operation &nested : op.getBody()->without_terminator())
     if (auto index = dyn_cast<linalg::IndexOp>(nested))
       mapping.map(index.getResult(), evaluate(loops[index.getDim()]));
@@ -143,16 +174,19 @@ Value BodyBuilder::choose(ArrayRef<Source> pieces) {
 
 Value BodyBuilder::derive(const Source &source) {
   Operation *op = source.tensor.getDefiningOp();
-  if (auto generic = dyn_cast_if_present<GenericOp>(op); absorbed.contains(op))
+  if (auto generic = dyn_cast_if_present<GenericOp>(op);
+      absorbed.contains(op)) {
+    llvm::SaveAndRestore within(loose, loose == 0 ? 0 : ~DimSet{0});
     return generic ? compute(generic, findLoops(generic, source.at)).front()
                    : choose(findSources(op, source.at, ranges));
+  }
   // An input is read at every point, which a piece must not be.
   if (getInsertionBlock() != &body.front()) {
     auto at = llvm::map_to_vector(
         source.at, [&](AffineExpr index) { return evaluate(index); });
     return tensor::ExtractOp::create(*this, source.tensor, at);
   }
-  inputs.emplace_back(source.tensor, toMap(source.at));
+  inputs.push_back({source.tensor, toMap(source.at), loose});
   return body.insertArgument(inputs.size() - 1,
                              getElementTypeOrSelf(source.tensor), getLoc());
 }
@@ -169,25 +203,39 @@ Value BodyBuilder::read(const Source &source) {
 }
 
 /// A dimension that a loop indexes directly must be as long as the loop.
-static Value trim(ImplicitLocOpBuilder &builder, Value tensor, AffineMap map,
-                  ArrayRef<int64_t> ranges) {
-  auto type = cast<RankedTensorType>(tensor.getType());
-  SmallVector<int64_t> shape(type.getShape());
-  for (auto [size, index] : llvm::zip(shape, map.getResults()))
-    if (auto loop = dyn_cast<AffineDimExpr>(index);
-        loop && ShapedType::isStatic(size) && ranges[loop.getPosition()] > 0)
-      size = ranges[loop.getPosition()];
-  if (shape == type.getShape())
-    return tensor;
-  SmallVector<OpFoldResult> sizes =
-      tensor::getMixedSizes(builder, builder.getLoc(), tensor);
-  for (auto [size, wanted] : llvm::zip(sizes, shape))
-    if (ShapedType::isStatic(wanted))
-      size = builder.getIndexAttr(wanted);
+static Value trim(ImplicitLocOpBuilder &builder,
+                  const BodyBuilder::Input &input, ArrayRef<int64_t> ranges,
+                  function_ref<OpFoldResult(AffineExpr)> getSize) {
   using List = SmallVector<OpFoldResult>;
+  List sizes;
+  for (auto [dim, size, index] :
+       llvm::enumerate(cast<ShapedType>(input.tensor.getType()).getShape(),
+                       input.map.getResults())) {
+    auto loop = dyn_cast<AffineDimExpr>(index);
+    int64_t range = loop ? ranges[loop.getPosition()] : size;
+    bool isKnown = ShapedType::isStatic(size) && range > 0;
+    if (!loop || (isKnown ? range == size : !contains(input.loose, dim)))
+      continue;
+    if (sizes.empty())
+      sizes = tensor::getMixedSizes(builder, builder.getLoc(), input.tensor);
+    OpFoldResult wanted =
+        range > 0 ? builder.getIndexAttr(range) : getSize(loop);
+    if (!isKnown) {
+      SmallVector<Value> ends = getValueOrCreateConstantIndexOp(
+          builder, builder.getLoc(), {wanted, sizes[dim]});
+      cf::AssertOp::create(
+          builder,
+          arith::CmpIOp::create(builder, arith::CmpIPredicate::sle, ends[0],
+                                ends[1]),
+          "an operand is too small for this op's other operands");
+    }
+    sizes[dim] = wanted;
+  }
+  if (sizes.empty())
+    return input.tensor;
   return tensor::ExtractSliceOp::create(
-      builder, tensor, List(shape.size(), builder.getIndexAttr(0)), sizes,
-      List(shape.size(), builder.getIndexAttr(1)));
+      builder, input.tensor, List(sizes.size(), builder.getIndexAttr(0)), sizes,
+      List(sizes.size(), builder.getIndexAttr(1)));
 }
 
 GenericOp Consumer::rebuild(const DenseSet<Operation *> &absorbed) const {
@@ -223,21 +271,25 @@ GenericOp Consumer::rebuild(const DenseSet<Operation *> &absorbed) const {
 
   SmallVector<Value> inputs;
   SmallVector<AffineMap> maps;
-  for (auto [tensor, map] : inner.inputs) {
-    inputs.push_back(trim(builder, tensor, map, ranges));
-    maps.push_back(map);
+  auto getSize = [&](AffineExpr loop) {
+    return cast<linalg::LinalgOp>(op)
+        .createLoopRanges(builder,
+                          op->getLoc())[llvm::find(loops, loop) - loops.begin()]
+        .size;
+  };
+  for (const BodyBuilder::Input &input : inner.inputs) {
+    inputs.push_back(trim(builder, input, ranges, getSize));
+    maps.push_back(input.map);
   }
   // Each loop takes its size from an operand that it indexes directly.
-  for (auto [number, loop] : llvm::enumerate(loops)) {
-    auto isDirect = [&, loop = loop](AffineMap map) {
+  for (AffineExpr loop : loops) {
+    auto isDirect = [&](AffineMap map) {
       return llvm::is_contained(map.getResults(), loop);
     };
     if (!isa<AffineDimExpr>(loop) || llvm::any_of(maps, isDirect) ||
         llvm::any_of(outputMaps, isDirect))
       continue;
-    OpFoldResult size = cast<linalg::LinalgOp>(op)
-                            .createLoopRanges(builder, op->getLoc())[number]
-                            .size;
+    OpFoldResult size = getSize(loop);
     inner.body.insertArgument(inputs.size(), builder.getI8Type(), op->getLoc());
     inputs.push_back(
         tensor::EmptyOp::create(builder, ArrayRef(size), builder.getI8Type()));

@@ -1,6 +1,7 @@
 #include "SerialLoops.h"
 #include "Analysis/Aliasing.h"
 #include "Combiner.h"
+#include "heddle/Analysis/Access.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -49,9 +50,12 @@ bool heddle::isSerialWork(Operation *op) {
                   isAccess ||
                   isa<scf::ForOp, scf::IfOp, scf::WhileOp>(nested) ||
                   (nested->getNumRegions() == 0 && isMemoryEffectFree(nested));
-              return isPlain && llvm::none_of(
-                                    nested->getResultTypes(),
-                                    llvm::IsaPred<TensorType, BaseMemRefType>)
+              return isPlain &&
+                             llvm::none_of(nested->getOperandTypes(),
+                                           isKernelMemory) &&
+                             llvm::none_of(
+                                 nested->getResultTypes(),
+                                 llvm::IsaPred<TensorType, BaseMemRefType>)
                          ? WalkResult::advance()
                          : WalkResult::interrupt();
             }).wasInterrupted() &&
@@ -131,7 +135,8 @@ static Operation *findUpdate(ArrayRef<Touch> touches) {
     return nullptr;
   Type type = sum->getResult(0).getType();
   return touches[1].op->getOperand(0) == sum->getResult(0) &&
-                 type.isIntOrFloat() && type.getIntOrFloatBitWidth() >= 32
+                 (type.isF32() || type.isF64() || type.isInteger(32) ||
+                  type.isInteger(64))
              ? sum
              : nullptr;
 }

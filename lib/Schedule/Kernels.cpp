@@ -180,7 +180,8 @@ static LogicalResult schedule(func::FuncOp kernel, const Target &target) {
          op = op->getPrevNode())
       op->walk<WalkOrder::PreOrder>([&](scf::ForallOp loop) {
         loop->setAttr(kConfigAttrName, toAttribute(config, op->getContext()));
-        first = loop;
+        if (!first || !op->isAncestor(first))
+          first = loop;
         return WalkResult::skip();
       });
     if (first && amounts)

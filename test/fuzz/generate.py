@@ -72,7 +72,9 @@ def find_kinds(scope: Scope) -> list[str]:
         kinds += ["scratch", "scratch", "tile", "ragged"]
     if scope.level == "block":
         kinds += ["scratch", "large"]
-        kinds += ["barrier", "async", "matrix"] * ("warp" in find_levels(scope))
+        # With a free axis, the scope may span several blocks.
+        if "warp" in find_levels(scope) and not scope.free_axes:
+            kinds += ["barrier", "async", "matrix"] * 2
     if find_levels(scope):
         kinds += ["loop"] * (10 if scope.level == "thread" else 22)
     return kinds

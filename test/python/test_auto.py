@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bench.kit.formulas import evaluate, find_difference, make_input
-from bench.suite import CASES, full_inputs, reduced_inputs
+from bench.suite import CASES, OVERLAPPING, full_inputs, reduced_inputs
 from scripts.cases import load_cases
 from scripts.tools import heddle, input_flags, run
 
@@ -18,6 +18,9 @@ STRUCTURES = Path(__file__).with_name("programs") / "auto"
 
 # Each program's inputs, in terms of its sizes and its element type.
 SHAPES = {
+    "argmax": "MxNxT Mxi32",
+    "layer_norm": "MxNxT NxT NxT MxNxT",
+    "scan": "MxNxT MxNxT",
     "bias_relu": "MxNxT NxT MxNxT",
     "column_sum": "MxNxT NxT",
     "dot": "NxT NxT",
@@ -88,7 +91,10 @@ def sized_inputs():
         "saxpy": (0, 2**20 + 4099, 0),
         "stencil": (263, 1031, 0),
         "transpose": (100, 164, 0),
+        "scan": (141, 4100, 0),
     }
+    # Strips of vectors, with rows and columns left over.
+    yield pytest.param("stencil", inputs_for("stencil", 263, 1032, 0), [], id="stencil-strips")
     for name, sizes in ragged.items():
         yield pytest.param(name, inputs_for(name, *sizes), [], id=f"{name}-ragged")
         yield pytest.param(name, inputs_for(name, *sizes), [GENERAL], id=f"{name}-ragged-general")
@@ -107,7 +113,7 @@ def test_a_few_long_rows_are_split_across_blocks(name):
 
 def typed_programs():
     floats = set(CASES) - {"histogram"}
-    integers = floats - {"rms_norm", "saxpy", "softmax"}
+    integers = floats - {"argmax", "layer_norm", "rms_norm", "saxpy", "softmax"}
     names = {"f16": floats, "bf16": floats, "f64": floats, "i32": integers, "i8": integers}
     return [(name, element) for element, chosen in names.items() for name in sorted(chosen)]
 
@@ -163,9 +169,13 @@ def test_sectors_and_banks(case):
     name = case.path.stem
     sizes = {"matmul": (128, 256, 32), "dot": (0, 2**18, 0), "histogram": (0, 2**18, 0)}
     kernels = check_case(case, inputs_for(name, *sizes.get(name, (64, 4096, 0))))["kernels"]
-    needed = sum(kernel["bytes_needed"] for kernel in kernels)
-    moved = 32 * sum(kernel["sectors_moved"] for kernel in kernels)
-    assert needed / moved >= (0.85 if name == "stencil" else 0.95)
+    keys = (
+        ("block_bytes", "block_sectors")
+        if name in OVERLAPPING
+        else ("bytes_needed", "sectors_moved")
+    )
+    needed, moved = (sum(kernel[key] for kernel in kernels) for key in keys)
+    assert needed / (32 * moved) >= (0.85 if name == "stencil" else 0.95)
     assert name == "histogram" or not any(kernel["bank_conflicts"] for kernel in kernels)
 
 

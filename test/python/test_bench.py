@@ -100,12 +100,12 @@ def test_summary_has_every_miss_or_the_closest_call():
     assert [figure.detail for figure in kernels.summarize(figures)] == ["a", "c", "e"]
 
 
-def test_every_table_names_the_twelve_programs():
-    assert len(suite.CASES) == 12
+def test_every_table_names_the_programs():
+    assert len(suite.CASES) == 15
     sources = {path.stem for path in suite.CUDA_DIR.glob("*.cu")}
     for names in (sources, suite.REDUCED_INPUTS, suite.SMALL_INPUTS, kernels.MEASURES):
         assert set(names) == set(suite.CASES)
-    assert set(suite.CASES) - set(upstream.SCHEDULES) == {"dot"}
+    assert set(suite.CASES) - set(upstream.SCHEDULES) == {"argmax", "dot", "layer_norm", "scan"}
 
 
 @pytest.mark.parametrize("name", upstream.SCHEDULES)

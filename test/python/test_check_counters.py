@@ -1,7 +1,7 @@
 """`heddle check`: the counts of sectors, bank conflicts and barriers."""
 
 import pytest
-from checking import WARP_SYNC, copy, launch, line_of, only, store
+from checking import WARP_SYNC, copy, launch, line_of, load, only, store
 
 
 @pytest.mark.parametrize(
@@ -39,3 +39,10 @@ def test_barriers_count_for_each_block_and_warp_syncs_for_each_warp(check):
     assert (kernel["barriers"], kernel["warp_syncs"]) == (3 * 4, 3 * 2)
     lines = {line["line"]: line["barriers"] for line in kernel["lines"]}
     assert lines[line_of(program, "gpu.barrier")] == 3 * 4
+
+
+def test_a_block_counts_each_of_its_sectors_once(check):
+    program = launch(load("%a[%tx]"), load("%a[%partner]", "%w"), load("%b[%quad]", "%u"), blocks=2)
+    (kernel,) = check.report(program)["kernels"]
+    assert (kernel["block_sectors"], kernel["block_bytes"]) == (2 * (8 + 32), 2 * 2 * 256)
+    assert kernel["sectors_moved"] == 2 * (2 * 8 + 32)

@@ -72,6 +72,7 @@ OBEYED = [
     (transpose, {"strategy": "pointwise", "warps": 32}),
     (loop, {"warps": 2, "vector": 2}),
     (loop, {"tile": [3], "vector": 1}),
+    (loop, {"tile": [3], "vector": 4}),
 ]
 
 
@@ -117,7 +118,7 @@ def test_obeyed(run, program, config):
         (transpose, "splits = 2", "from 1 to 1 splits"),
         (transpose, "tile = [16]", "from 32"),
         (loop, 'strategy = "rows"', "this kernel can use flat_loop"),
-        (loop, "tile = [2]", "vector = 1"),
+        (loop, "tile = [100]", "from 1 to 64 rows"),
     ],
 )
 def test_refused(run, program, fields, reason):

@@ -148,3 +148,77 @@ def test_a_scatter(run, update):
 def test_a_loop_that_stays_on_the_host_is_warned_of(run, update, flags):
     result = run.start(scatter(update), ROWS, TERMS, "7x40xf32", flags=flags)
     assert "not proved independent" in result.stderr and "launch:" not in result.stdout
+
+
+def window(index, types, output="i", source="%a", before=""):
+    """Adds up `source[index]` over j; the second operand only gives j its size."""
+    a, x, w, out = (f"tensor<{shape}xf32>" for shape in types.split())
+    maps = ", ".join(f"affine_map<(i, j) -> ({at})>" for at in [index, "j", output])
+    return f"""func.func @main(%a: {a}, %w: {w}, %out: {out}) -> {out} {{
+      {before.format(a, x)}
+      %r = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "reduction"]}}
+          ins({source}, %w : {x}, {w}) outs(%out : {out}) {{
+      ^bb0(%v: f32, %unused: f32, %sum: f32):
+        %next = arith.addf %v, %sum : f32
+        linalg.yield %next : f32
+      }} -> {out}
+      return %r : {out}
+    }}"""
+
+
+COLLAPSE = "%c = tensor.collapse_shape %a [[0, 1]] : {} into {}"
+
+
+@pytest.mark.parametrize(
+    ("program", "shapes"),
+    [
+        (window("i * 7 + j", "? ? 7 1"), "10 7 1"),
+        (window("i + j", "? ? 1 ?"), "100 1 40"),
+        (window("i + j", "100 100 ? 1"), "100 40 1"),
+        (window("i * 4 + j", "?x4 ? 4 ?", source="%c", before=COLLAPSE), "100x4 4 40"),
+        (window("i", "40 40 1 100", output="i + j"), "40 1 100"),
+    ],
+)
+def test_a_window_that_becomes_one_loop_keeps_its_size(check, program, shapes):
+    flags = tools.input_flags(*(f"{shape}xf32" for shape in shapes.split()))
+    report = check.report(program, *flags, "--no-specialize")
+    assert report["compared"] and not report["findings"]
+
+
+@pytest.mark.parametrize(("element", "space"), [("i48", ""), ("i32", ", 3")])
+def test_a_loop_that_no_kernel_can_take_still_runs(run, element, space):
+    type = f"memref<8x{element}{space}>"
+    program = f"""func.func @main(%at: memref<100xindex>) -> i64 {{
+      %zero = arith.constant 0 : {element}
+      %one = arith.constant 1 : {element}
+      %bins = memref.alloc() : {type}
+      affine.store %zero, %bins[0] : {type}
+      affine.for %i = 0 to 100 {{
+        %k = affine.load %at[%i] : memref<100xindex>
+        %old = memref.load %bins[%k] : {type}
+        %new = arith.addi %old, %one : {element}
+        memref.store %new, %bins[%k] : {type}
+      }}
+      %count = affine.load %bins[0] : {type}
+      %r = arith.extui %count : {element} to i64
+      return %r : i64
+    }}"""
+    assert run(program, np.zeros(100, np.int64))["result0"] == 100
+
+
+def test_explain_summarises_the_kernels(tmp_path):
+    source, page = tmp_path / "products.mlir", tmp_path / "page.html"
+    names = "%a: !m, %b: tensor<64x16xf32>, %c: tensor<64x16xf32>, %d: tensor<16x64xf32>"
+    source.write_text(f"""!m = tensor<64x64xf32>
+    func.func @main({names}) -> (!m, tensor<64x16xf32>) {{
+      %p = linalg.matmul ins(%a, %b : !m, tensor<64x16xf32>)
+          outs(%c : tensor<64x16xf32>) -> tensor<64x16xf32>
+      %q = linalg.matmul ins(%p, %d : tensor<64x16xf32>, tensor<16x64xf32>) outs(%a : !m) -> !m
+      %r = linalg.softmax dimension(1) ins(%q : !m) outs(%q : !m) -> !m
+      return %r, %p : !m, tensor<64x16xf32>
+    }}""")
+    first = json.loads(tools.heddle("explain", source, "--json").stdout)["kernels"][0]
+    assert (first["bytes"], first["operations"]) == (4 * (64 * 64 + 3 * 64 * 16), 2 * 64 * 64 * 16)
+    text = tools.heddle("explain", source, "--html", page).stdout
+    assert re.search(r"products.mlir:3 +1 +28,672 \(\d+%\) +131,072 .*contraction", text)
+    assert "<td>28,672 (" in page.read_text()

@@ -58,7 +58,7 @@ def test_every_program_is_verified_and_timed_in_both_versions(kit):
     for row in table.values():
         assert float(row["heddle"]) > 0
         assert float(row["CUDA"]) > 0
-    assert len(re.findall(r"the copy's .* (met|MISSED)$", result.stdout, re.MULTILINE)) == 11
+    assert len(re.findall(r"the copy's .* (met|MISSED)$", result.stdout, re.MULTILINE)) == 14
 
 
 @pytest.mark.links

@@ -1,7 +1,10 @@
 """The stages, kernels as units, and the workspace."""
 
 import json
+import os
 import re
+import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -157,3 +160,20 @@ def test_the_source_is_never_written_over(tmp_path, flags):
     for output in source, tmp_path / "link":
         assert "is an input" in message_of(tools.heddle(*flags, output, source, status=2))
     assert source.read_text() == text
+
+
+def test_a_fault_of_heddle_exits_with_3(tmp_path):
+    fifo = tmp_path / "program.mlir"
+    os.mkfifo(fifo)
+    process = subprocess.Popen([tools.HEDDLE, "map", fifo], stderr=subprocess.PIPE, text=True)
+    # Once it reads its source, its handlers are in place.
+    with fifo.open("w"):
+        process.send_signal(signal.SIGSEGV)
+        assert "internal fault" in process.communicate()[1] and process.returncode == 3
+
+
+def test_an_instruction_that_the_target_lacks_is_refused():
+    cases = tools.ROOT / "test" / "cases" / "faults"
+    for name in "stmatrix", "cp_async_wait":
+        message = tools.heddle("compile", cases / f"{name}.mlir", "--target=sm_75", status=2).stderr
+        assert "target" in message and "Cannot select" not in message

@@ -233,3 +233,15 @@ def test_a_counted_barrier_orders_only_its_warps(check):
     assert check.kinds(handoff()) == set()
     assert check.kinds(handoff(reader="%high")) == {"race"}
     assert "divergent-barrier" in check.kinds(handoff(96, 96))
+
+
+def test_a_broadcast_among_some_lanes_is_refused(run):
+    ops = """%c16 = arith.constant 16 : index
+    %high = arith.cmpi uge, %tx, %c16 : index
+    %r = scf.if %high -> i32 {
+      %s = gpu.subgroup_broadcast %v, first_active_lane : i32
+      scf.yield %s : i32
+    } else {
+      scf.yield %v : i32
+    }"""
+    assert "needs its whole warp" in run.refusal(by_hand(ops), "2x64xi32")

@@ -64,7 +64,7 @@ def test_bf16_is_taken_as_it_is(run, weights, command):
     edit_header(weights, lambda header: header["w"].update(dtype="BF16"))
     type = "memref<2x3xbf16>"
     text = f'func.func @main(%w: {type} {{heddle.name = "w"}}) {{ return }}'
-    same(run(text, flags=["--weights", weights])["arg0"], decode(encode(W, "bf16"), "bf16"))
+    same(run(text, flags=["--weights", weights])["arg0"], decode(encode(W, "bf16")))
     tools.heddle(command, run.source, "--weights", weights)
 
 

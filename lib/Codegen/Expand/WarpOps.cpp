@@ -1,11 +1,15 @@
 // MLIR's own lowering of `nvgpu` fails for bf16, and is wrong for warpgroups.
 
 #include "Expand.h"
+#include "IR/Contract.h"
+#include "Mapping/Verifier.h"
 #include "heddle/Analysis/Access.h"
+#include "heddle/Analysis/Uniformity.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -184,7 +188,35 @@ static SmallVector<Value> expand(ImplicitLocOpBuilder &builder,
   return {branch.getResult(0), isValid};
 }
 
-/// The contract has the whole warp run it, so the first active lane is lane 0.
+/// Whether all threads of the launch that run `op` at all run it together, as
+/// far as the author's control flow goes. Mapping's own was verified.
+static bool isConvergent(Operation *op) {
+  auto launch = op->getParentOfType<gpu::LaunchOp>();
+  if (!launch)
+    return isa<gpu::GPUFuncOp>(op->getParentOp()) &&
+           op->getBlock()->isEntryBlock();
+  Uniformity uniformity;
+  gpu::KernelDim3 ids = launch.getThreadIds();
+  for (Value id : {ids.x, ids.y, ids.z})
+    uniformity.markVarying(id);
+  launch.walk([&](Operation *other) {
+    if (isa<gpu::ThreadIdOp, gpu::GlobalIdOp>(other) ||
+        getContract(other).has(Contract::Varies) ||
+        (other->getNumRegions() == 0 && !isMemoryEffectFree(other) &&
+         !isa<memref::LoadOp>(other)))
+      for (Value result : other->getResults())
+        uniformity.markVarying(result);
+  });
+  for (; op != launch; op = op->getParentOp())
+    if (!op->getBlock()->isEntryBlock() ||
+        (op->getParentOp() != launch &&
+         uniformity.diverges(op->getParentOp()) &&
+         !isMadeByMapping(op->getParentOp())))
+      return false;
+  return true;
+}
+
+/// With the whole warp here, the first active lane is lane 0.
 static Value expand(ImplicitLocOpBuilder &builder,
                     gpu::SubgroupBroadcastOp op) {
   Value value = op.getSrc();
@@ -211,6 +243,11 @@ LogicalResult heddle::expandWarpOps(ModuleOp module) {
     if (!isa_and_present<nvgpu::NVGPUDialect>(op->getDialect()) &&
         !isa<gpu::RotateOp, gpu::SubgroupBroadcastOp>(op))
       return success();
+    if (isa<gpu::SubgroupBroadcastOp>(op) && !isConvergent(op))
+      return emitError(op->getLoc())
+             << "this broadcast needs its whole warp, and the control flow "
+                "around it may differ between lanes; move it out, or use "
+                "nvvm.shfl.sync with a mask";
     ImplicitLocOpBuilder builder(op->getLoc(), op);
     using Values = SmallVector<Value>;
     // A token only ties ops together, which their order does too.

@@ -187,6 +187,8 @@ def convolve(g: Graph, node: Choices) -> list[Tensor]:
     stride, dilation = node.pick("stride", [1, 2]), node.pick("dilation", [1, 2])
     width, filters = node.pick("width", [1, 3, 4]), node.pick("filters", [1, 8, 24])
     length = (x.shape[1] - dilation * (width - 1) - 1) // stride + 1
+    # The windows need not reach the end of the input.
+    length = min(length, node.pick("length", [length, length, 1, 5]))
     require(length > 0 and x.data.size * filters < 500_000)
     y = g.like(node, "other", (filters, x.shape[0], width), x.element)
     init = g.like(node, "init", (filters, length), x.element)
