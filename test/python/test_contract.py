@@ -167,3 +167,38 @@ def test_scratch_that_is_proved_written(run, write, read):
 )
 def test_scratch_that_is_not(run, write, read):
     assert "what another iteration wrote" in run.refusal(scratch(write, read), floats(64))
+
+
+def test_inline_assembly_is_held_to_ptxas(tmp_path):
+    mapped(tmp_path, kernel(64, OPAQUE.replace("mov.u32", "move.it")), 0)
+    assert (
+        "not valid for sm_80" in tools.heddle("compile", tmp_path / "program.mlir", status=2).stderr
+    )
+
+
+def test_an_asynchronous_copy_from_the_kernels_own_buffer_is_refused(tmp_path):
+    shared = "memref<64xi32, #gpu.address_space<workgroup>>"
+    ops = f"""%own = memref.alloc() : memref<64xi32>
+    %tile = memref.alloc() : {shared}
+    %copy = nvgpu.device_async_copy %own[%block], %tile[%block], 1 : memref<64xi32> to {shared}"""
+    assert "reads global memory" in mapped(tmp_path, kernel(64, SHUFFLE, beside=ops), 2).stderr
+
+
+def test_a_hand_written_tile_gets_the_alignment_of_its_users(tmp_path):
+    matrix = '!gpu.mma_matrix<16x16xf16, "COp">'
+    (tmp_path / "tile.mlir").write_text(f"""func.func @main(%a: memref<256xf16>) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c32 = arith.constant 32 : index
+      gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+                 threads(%tx, %ty, %tz) in (%sx = %c32, %sy = %c1, %sz = %c1)
+                 workgroup(%tile : memref<256xf16, #gpu.address_space<workgroup>>) {{
+        %m = gpu.subgroup_mma_load_matrix %a[%c0] {{leadDimension = 16 : index}}
+            : memref<256xf16> -> {matrix}
+        gpu.subgroup_mma_store_matrix %m, %tile[%c0] {{leadDimension = 16 : index}}
+            : {matrix}, memref<256xf16, #gpu.address_space<workgroup>>
+        gpu.terminator
+      }}
+      return
+    }}""")
+    assert ".shared .align 32" in tools.heddle("compile", tmp_path / "tile.mlir").stdout
