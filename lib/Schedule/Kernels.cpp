@@ -158,11 +158,19 @@ static Attribute measure(const Kernel &kernel, Builder &builder) {
              (type.hasStaticShape() ? std::min(points, type.getNumElements())
                                     : points);
   }
-  for (Operation &op : kernel.body)
+  DenseSet<Value> live(llvm::from_range, llvm::make_first_range(kernel.stores));
+  for (const Reduction &reduction : llvm::make_second_range(kernel.reductions))
+    live.insert(reduction.term);
+  for (Operation &op : llvm::reverse(kernel.body)) {
+    if (llvm::none_of(op.getResults(),
+                      [&](Value result) { return live.contains(result); }))
+      continue;
+    live.insert_range(getInputs(&op));
     if (op.getNumOperands() != 0 && op.getNumResults() == 1 &&
         !op.getResult(0).getType().isIndex() &&
         op.hasTrait<OpTrait::Elementwise>())
       operations += countPoints(kernel.getTraits(op.getResult(0)).dims);
+  }
   operations +=
       static_cast<int64_t>(kernel.reductions.size()) * countPoints(~DimSet{0});
   return builder.getDenseI64ArrayAttr({bytes, operations});

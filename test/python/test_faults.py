@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from running import close, floats, same
+from running import close, floats, same, schedule
 
 from scripts import tools
 from scripts.cases import load_cases
@@ -122,6 +122,18 @@ def test_all_threads_reach(name, ops):
 def test_a_partial_output_keeps_the_rest(run, flags):
     result = run(text_of("diagonal_on_constant"), floats(4), flags=flags)["result0"]
     same(result, np.where(np.eye(4), floats(4), np.float32(7)))
+
+
+def test_a_partial_output_keeps_the_rest_under_a_schedule(run):
+    result = run(text_of("diagonal_on_constant") + schedule(), floats(4))["result0"]
+    same(result, np.where(np.eye(4), floats(4), np.float32(7)))
+
+
+def test_a_barrier_before_the_wait_does_not_stand_for_the_one_after(check):
+    commit = "%group = nvgpu"
+    assert (
+        check.kinds(text_of("async_copy_wait").replace(commit, "gpu.barrier\n" + commit)) == set()
+    )
 
 
 @pytest.mark.on_device
