@@ -3,6 +3,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Transforms/Scalar/ScalarizeMaskedMemIntrin.h"
 
 using namespace llvm;
 
@@ -77,4 +78,11 @@ void heddle::redirect(Module &module, StringRef from, StringRef to) {
   old->replaceAllUsesWith(
       module.getOrInsertFunction(to, old->getFunctionType()).getCallee());
   old->eraseFromParent();
+}
+
+void heddle::splitMaskedAccesses(Function &function) {
+  // With no target to ask, none is legal.
+  FunctionAnalysisManager analyses;
+  PassBuilder().registerFunctionAnalyses(analyses);
+  ScalarizeMaskedMemIntrinPass().run(function, analyses);
 }

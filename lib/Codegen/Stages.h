@@ -160,6 +160,9 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(llvm::StringRef triple,
                                                  llvm::StringRef chip,
                                                  llvm::StringRef features);
 
+/// Makes each masked load and store one for each element.
+void splitMaskedAccesses(llvm::Function &function);
+
 /// Compares in 32 bits where both sides fit.
 void narrowComparisons(llvm::Function &function, llvm::ScalarEvolution &ranges);
 

@@ -146,6 +146,11 @@ static LogicalResult compilePart(mlir::gpu::GPUModuleOp module, size_t number,
                    : linkForNvidia(*kernels, loc)))
     return failure();
   optimize(*kernels, *backend.machine, 3);
+  // NVPTX claims more of these than it can select, such as those of three
+  // elements.
+  for (Function &function : *kernels)
+    if (!function.isDeclaration())
+      splitMaskedAccesses(function);
   lowerPrivateExchanges(*kernels);
   if (failed(checkLoadable(*kernels, state, loc)))
     return failure();

@@ -15,7 +15,6 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Transforms/Scalar/ScalarizeMaskedMemIntrin.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
 using namespace llvm;
@@ -23,9 +22,7 @@ using namespace heddle;
 
 /// Sends each access that may be to device memory to the host's copy of that.
 static void mirrorAccesses(Function &function) {
-  FunctionAnalysisManager analyses;
-  PassBuilder().registerFunctionAnalyses(analyses);
-  ScalarizeMaskedMemIntrinPass().run(function, analyses);
+  splitMaskedAccesses(function);
 
   Module &module = *function.getParent();
   for (Instruction &instruction : instructions(function)) {
