@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import check, check_scale, growth, kernels, mapping, models
+from bench import check, check_scale, growth, kernels, mapping, models, tensor
 from bench.measure import Figure
 from bench.suite import CASES
 
@@ -15,6 +15,7 @@ BENCHMARKS: dict[str, Callable[..., Iterator[Figure]]] = {
     "check": check.run,
     "check-scale": check_scale.run,
     "kernels": kernels.run,
+    "tensor": tensor.run,
     "mapping": mapping.run,
     "models": models.run,
     "growth": growth.run,

@@ -1,4 +1,4 @@
-"""How the time and memory of `heddle check` grow, up to 16 million elements."""
+"""How the time and memory of `heddle check` grow, up to 100 million elements."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from bench.check import PROGRAMS
 from bench.measure import LINEAR_AT_TEN_TIMES, Figure, measure, time_ratio
 from scripts.tools import HEDDLE, Argument, input_flags
 
-ELEMENTS = 2**24
+ELEMENTS = 10**8
 
 
 def _command(elements: int) -> list[Argument]:
@@ -17,7 +17,7 @@ def _command(elements: int) -> list[Argument]:
 
 def run(_folder: Path, runs: int) -> Iterator[Figure]:
     full, tenth = measure(_command(ELEMENTS), _command(ELEMENTS // 10), runs=runs)
-    yield Figure("peak GiB", full.peak_mib / 1024, f"{ELEMENTS:,} elements", most=4)
+    yield Figure("peak GiB", full.peak_mib / 1024, f"{ELEMENTS:,} elements", most=8)
     yield time_ratio("time, full size / a tenth", full, tenth, most=LINEAR_AT_TEN_TIMES)
     yield Figure(
         "peak memory, full size / a tenth",

@@ -15,6 +15,9 @@ from scripts.tools import HEDDLE, Argument
 
 PROGRAMS = Path(__file__).with_name("programs")
 IREE = Path(sys.executable).with_name("iree-compile")
+# Counted once, on the CPU, since the benchmarks do not install PyTorch.
+INDUCTOR_KERNELS = {"minilm": 63, "resnet18": 39, "distilgpt2": 58, "gpt2": 111}
+INDUCTOR_KERNELS |= {"smollm2": 575, "vit": 143, "whisper": 167}
 
 
 def _compile(source: Path, *flags: Argument) -> list[Argument]:
@@ -92,6 +95,11 @@ def _compare(name: str, folder: Path, runs: int) -> Iterator[Figure]:
     launches, seconds = _count_launches(source, flags)
     dispatches = totals["execution"]["dispatch-count"]
     yield ratio("launches", launches, dispatches, 1, f"; {seconds} more for split sums")
+    fewest = min(dispatches, INDUCTOR_KERNELS[name])
+    detail = f"{launches} / {fewest}"
+    yield Figure(
+        f"{name}: launches / the fewer of those and Inductor's", launches / fewest, detail, most=1
+    )
     yield ratio("CPU seconds", ours.cpu_seconds, theirs.cpu_seconds, 0.5)
     llvm = tools.heddle("compile", source, *flags, "--device=cpu", "--emit=llvm").stdout
     (workspace,) = re.findall(r"call ptr @heddleBegin\(.*, i64 (\d+)\)", llvm)

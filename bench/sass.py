@@ -1,8 +1,8 @@
 """Counts SASS instructions per element in a kernel's main loop, by one rule for all compilers.
 
 Work. Each program has one measure, in elements: 4 bytes stored to global memory, 4 bytes loaded
-from it (a load narrowed to part of an element counts as one), or one float multiplication (FFMA
-or FMUL).
+from it (a load narrowed to part of an element counts as one), one float multiplication (FFMA or
+FMUL), or one matrix instruction.
 
 Path. The main path through a piece of code follows branches forward only. Of all such paths it is
 the one that does the most work, and among those the shortest. So it skips what a branch can skip
@@ -64,6 +64,10 @@ def stores(instruction: Instruction) -> float:
 
 def products(instruction: Instruction) -> float:
     return instruction.opcode in ("FFMA", "FMUL")
+
+
+def matrices(instruction: Instruction) -> float:
+    return instruction.opcode in ("HMMA", "IMMA")
 
 
 @dataclass(frozen=True)

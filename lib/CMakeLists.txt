@@ -13,7 +13,7 @@ heddle_library(IR LINKS HeddleTarget)
 heddle_library(Analysis LINKS HeddleIR)
 heddle_library(Mapping LINKS HeddleAnalysis)
 # Users link Schedule and Execution by name, so each holds all that its installed headers declare.
-heddle_library(Schedule FOLDERS Partition LINKS HeddleMapping)
+heddle_library(Schedule FOLDERS Partition Tile LINKS HeddleMapping)
 heddle_library(Transform LINKS HeddleSchedule)
 heddle_library(Codegen LINKS HeddleMapping HeddleRuntime)
 heddle_library(Execution FOLDERS Check LINKS HeddleCodegen HeddleTransform)

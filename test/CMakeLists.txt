@@ -7,6 +7,11 @@ heddle_configure(heddle-list-contracts)
 target_include_directories(heddle-list-contracts PRIVATE ../lib)
 target_link_libraries(heddle-list-contracts PRIVATE HeddleCodegen)
 
+add_executable(heddle-layouts Api/Layouts.cpp ../lib/Tile/Layout.cpp ../lib/Tile/Swizzle.cpp)
+heddle_configure(heddle-layouts)
+target_include_directories(heddle-layouts PRIVATE ../lib)
+target_link_libraries(heddle-layouts PRIVATE HeddleTarget)
+
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 if(HEDDLE_SANITIZE)

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from bench import suite
-from bench.kit import models
+from bench.kit import models, tensor
 from bench.kit.device import CUDA_VERSIONS, MANIFEST, RUNTIME, SPEED_FOLDER, SYMBOL, TOOLKIT
 from scripts import tools
 from scripts.cases import MAPPED_FOLDERS, Case, load_cases
@@ -41,6 +41,7 @@ class Setup:
     is_small: bool = True
     elements: Sequence[str] = ("f32",)
     models: Sequence[str] = ()
+    tensor_cases: Sequence[Case] = ()
 
 
 def link_runtime(kit: Path) -> None:
@@ -159,6 +160,17 @@ def add_speed_table(kit: Path, cases: Sequence[Case], setup: Setup, pool: Execut
     return {name_row(*row): record for row, record in zip(rows, records)}
 
 
+def add_tensor_case(kit: Path, case: Case, setup: Setup) -> tuple[str, Record]:
+    name = case.name.replace("/", "-")
+    inputs = case.inputs if setup.is_small else suite.full_inputs(case)
+    (kit / tensor.FOLDER).mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        code, program = Path(folder, "case.o"), [str(case.path), *tools.input_flags(*inputs)]
+        compile_case(kit, program, setup.device, code, kit / tensor.FOLDER / f"{name}.so")
+        has_result = "result0" in code.with_suffix(".h").read_text()
+    return name, {"inputs": inputs, "has_result": has_result}
+
+
 def add_compiler(kit: Path) -> None:
     """With libdevice, which a machine that has only the driver lacks."""
     compiler = (tools.BUILD_DIR / "bin" / "heddle-static").read_bytes()
@@ -176,6 +188,9 @@ def write_kit(kit: Path, cases: Sequence[Case], setup: Setup) -> None:
         manifest: Record = {"device": setup.device, "cases": dict(records)}
         timed = [case for case in cases if "bench" in case.header]
         manifest["speed"] = add_speed_table(kit, timed, setup, pool) if timed else {}
+        manifest["tensor"] = dict(
+            pool.map(lambda case: add_tensor_case(kit, case, setup), setup.tensor_cases)
+        )
         manifest.update(small=setup.is_small, models=setup.models)
         if packing:
             packing.result()
@@ -196,9 +211,8 @@ def main() -> None:
     if kit.exists():
         shutil.rmtree(kit)
     cases = load_cases(*MAPPED_FOLDERS, "auto")
-    write_kit(
-        kit, cases, Setup(device, is_small, ELEMENTS, models.MODELS[: 1 if is_small else None])
-    )
+    whole = models.MODELS[: 1 if is_small else None]
+    write_kit(kit, cases, Setup(device, is_small, ELEMENTS, whole, load_cases("tensor", "tiles")))
     size = sum(path.stat().st_size for path in kit.rglob("*"))
     print(f"gpu-kit/: {len(cases)} cases for the {device} device, {size / 2**20:.1f} MiB")
     if size >= MAX_BYTES:

@@ -9,7 +9,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from bench.kit import speed
+from bench.kit import speed, tensor
 
 CONTENDERS = [*speed.NATIVE[1:], *speed.PYTORCH]
 COLOURS = ["#1f5fbf", "#76b900", "#4b7a00", "#ee4c2c", "#a02c12"]
@@ -35,7 +35,8 @@ def make_tables(results: dict[str, Any]) -> str:
     whole = [[name, _cell(outcome, 1e6)] for name, outcome in results.get("models", {}).items()]
     caveat = " This was a rehearsal at small sizes, and tells nothing of speed."
     heading = f"Microseconds on {results['card']}.{caveat if results['small'] else ''}"
-    return "\n\n".join([heading, _table(kernels), _table([["Model", "heddle"], *whole])])
+    tables = [kernels, tensor.tabulate(results.get("tensor", {})), [["Model", "heddle"], *whole]]
+    return "\n\n".join([heading, *map(_table, tables)])
 
 
 def make_chart(results: dict[str, Any]) -> str:

@@ -291,6 +291,10 @@ LogicalResult Instrumenter::checkHarmless(Operation *op) {
           memref::PrefetchOp>(op) ||
       effects.getCallee(op))
     return success();
+  // These only pass registers among the lanes of a warp.
+  if (auto call = dyn_cast<LLVM::CallOp>(op);
+      call && call.getCallee().value_or("").starts_with("heddleCpu"))
+    return success();
   if (Effects all = effects.get(op);
       !all.reads && !all.writes && !hasEffect<MemoryEffects::Allocate>(op))
     return success();

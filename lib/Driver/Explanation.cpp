@@ -33,6 +33,11 @@ void Explanation::add(const KernelPlan &plan) {
       loop.axes.push_back({deal.trips, deal.workers.getStaticExtent()});
     loop.mask = scope.assignment.mask;
     kernel.loops.push_back(loop);
+    if (auto tiles =
+            scope.loop->op->getAttrOfType<ArrayAttr>(kEachThreadAttrName))
+      for (Attribute line : tiles)
+        if (auto text = dyn_cast<StringAttr>(line))
+          kernel.tiles.push_back(text.str());
   }
   for (const PlacedSync &sync : plan.getSyncs())
     kernel.barriers.push_back({sync.isBlockWide, sync.earlier, sync.later,
@@ -141,7 +146,9 @@ void heddle::printText(const Explanation &explanation, raw_ostream &out) {
       if (!barrier.remedy.empty())
         out << "    " << barrier.remedy << '\n';
     }
-    if (kernel.barriers.empty())
+    for (const std::string &tile : kernel.tiles)
+      out << "  tile at " << tile << '\n';
+    if (kernel.barriers.empty() && kernel.tiles.empty())
       out << "  no barriers added\n";
     for (const std::string &remark : kernel.remarks)
       out << "  " << remark << '\n';
@@ -236,6 +243,8 @@ static json::Object describeKernel(const KernelExplanation &kernel,
       });
   object["remarks"] = describeAll(
       kernel.remarks, [](StringRef remark) { return toJson(remark); });
+  object["tiles"] =
+      describeAll(kernel.tiles, [](StringRef tile) { return toJson(tile); });
   object["workgroup_bytes"] = kernel.workgroupBytes;
   object["registers"] = kernel.registers;
   object["spill_bytes"] = kernel.spillBytes;

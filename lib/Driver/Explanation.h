@@ -50,6 +50,8 @@ struct KernelExplanation {
   std::vector<BarrierExplanation> barriers = {};
   std::vector<BufferExplanation> buffers = {};
   std::vector<std::string> remarks = {};
+  /// Where each tile of a tile program is, and how its products run.
+  std::vector<std::string> tiles = {};
   int64_t workgroupBytes = 0;
   /// Known only with `ptxas`.
   std::optional<int64_t> registers = {}, spillBytes = {};

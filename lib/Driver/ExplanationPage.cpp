@@ -1,8 +1,8 @@
 #include "CheckOutput.h"
+
 #include "Explanation.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
-
 #include <map>
 
 using namespace mlir;
@@ -110,7 +110,8 @@ static void printKernel(const KernelExplanation &kernel, const Target &target,
     out << llvm::formatv(
         "<p>It must move {0:N} bytes, for {1:N} operations.</p>\n",
         *kernel.bytes, *kernel.operations);
-  for (const std::string &remark : kernel.remarks)
+  for (const std::string &remark :
+       llvm::concat<const std::string>(kernel.tiles, kernel.remarks))
     out << "<p class=\"touch\">" << escape(remark) << "</p>\n";
   for (const BarrierExplanation &barrier : kernel.barriers)
     out << "<p class=\"barrier\">" << formatBarrier(barrier) << "</p>\n";

@@ -4,6 +4,7 @@
 #include "Pipeline.h"
 #include "heddle/Transform/Program.h"
 #include "heddle/Transform/TransformOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -140,6 +141,15 @@ LogicalResult Job::bindInputs(func::FuncOp function) {
     return failure();
   if (!options.specialize || !options.hasInputs())
     return success();
+  // MLIR's tiling crashes on a loop that is known to have no iterations.
+  if (schedule &&
+      llvm::any_of(inputs,
+                   [](const Input &input) {
+                     return llvm::is_contained(input.shape, 0);
+                   }) &&
+      function.walk([](linalg::LinalgOp) { return WalkResult::interrupt(); })
+          .wasInterrupted())
+    return success();
   specialize(function, inputs, target->vectorBytes);
   // Sizes that disagree show only now.
   return verify(function);
@@ -215,7 +225,8 @@ LogicalResult Job::map() {
   PassManager passes(&context);
   populatePipeline(passes,
                    {target, options.lastStage, static_cast<bool>(schedule),
-                    !reportsUses, options.reassociates, options.candidate});
+                    !reportsUses, options.reassociates, options.allowsTf32,
+                    options.candidate});
   if (schedule)
     program->push_back(schedule.release());
   if (failed(observe(passes)) || failed(passes.run(*program)))

@@ -61,6 +61,10 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
       "no-reassociate",
       cl::desc("Keep the order of sums and products of floats, at any cost"),
       cl::sub(all), ours);
+  static cl::opt<bool> allowTf32(
+      "allow-tf32",
+      cl::desc("Let tensor cores round the operands of f32 products to tf32"),
+      cl::sub(all), ours);
   static cl::opt<unsigned> candidate(
       "candidate", cl::desc("Give each kernel its Nth other configuration"),
       cl::value_desc("N"), cl::sub(all), ours);
@@ -76,6 +80,8 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
                             "Print those with their configurations"),
                  clEnumValN(Stage::Schedule, "schedule",
                             "Print the automatic schedule, as mapped loops"),
+                 clEnumValN(Stage::Distribute, "distribute",
+                            "Print that with its tiles spread over threads"),
                  clEnumValN(Stage::Map, "map", "Print launches (default)")),
       cl::sub(map), ours);
   static cl::opt<Emit> emit(
@@ -183,6 +189,7 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
   options.reassociates = !noReassociate;
   options.candidate = candidate;
   options.fuseMultiplyAdd = !noFma;
+  options.allowsTf32 = allowTf32;
   options.lastStage = stopAfter;
   options.inOrder = inOrder;
   options.json = json;

@@ -17,7 +17,14 @@ enum class Command : uint8_t {
   Bench,
   Bridge
 };
-enum class Stage : uint8_t { Prepare, Partition, Configure, Schedule, Map };
+enum class Stage : uint8_t {
+  Prepare,
+  Partition,
+  Configure,
+  Schedule,
+  Distribute,
+  Map
+};
 enum class Emit : uint8_t { Isa, Ptx, Cubin, Llvm, Object };
 enum class DeviceChoice : uint8_t { Auto, Cuda, Cpu };
 
@@ -37,7 +44,7 @@ struct Options {
   unsigned runs = 1;
   std::optional<double> rtol, atol, timeout;
   bool specialize = true, fuseMultiplyAdd = true;
-  bool reassociates = true;
+  bool reassociates = true, allowsTf32 = false;
   unsigned candidate = 0;
   bool inOrder = false, json = false, counters = false;
 

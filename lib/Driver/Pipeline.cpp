@@ -19,14 +19,17 @@ void heddle::populatePipeline(OpPassManager &passes,
       passes.addPass(std::move(pass));
   };
   if (options.hasSchedule) {
-    add(Stage::Map, createHeddleApplySchedule({target}));
+    add(Stage::Map, createHeddleApplySchedule(
+                        {target, options.reassociates, options.allowsTf32}));
   } else {
-    add(Stage::Prepare, createHeddlePrepare({options.reassociates}));
+    add(Stage::Prepare,
+        createHeddlePrepare({options.reassociates, options.allowsTf32}));
     add(Stage::Partition,
         createHeddlePartition({target, options.mergesKernels}));
     add(Stage::Configure, createHeddleConfigure({options.candidate, target}));
     add(Stage::Schedule, createHeddleScheduleKernels({target}));
     add(Stage::Schedule, createHeddleInlineKernels());
+    add(Stage::Distribute, createHeddleDistribute({target}));
     add(Stage::Map, createHeddleMap({target}));
   }
   add(Stage::Map, createHeddleFinishMapping());

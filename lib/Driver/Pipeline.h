@@ -14,7 +14,7 @@ struct PipelineOptions {
   bool hasSchedule = false;
   /// Reports name each use of a kernel at its own line, and so need it apart.
   bool mergesKernels = true;
-  bool reassociates = true;
+  bool reassociates = true, allowsTf32 = false;
   unsigned candidate = 0;
 };
 

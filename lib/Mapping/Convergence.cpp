@@ -1,3 +1,4 @@
+#include "Analysis/Induction.h"
 #include "Planning.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -83,7 +84,7 @@ bool Convergence::isUniform(Value value) {
   if (op)
     result = isSafeWhenIdle(op) && !state.uniformity.varies(value) &&
              isUniform(op->getOperands());
-  else if (scf::ForOp loop = scf::getForInductionVarOwner(value))
+  else if (scf::ForOp loop = findCountedLoop(value))
     result = hasUniformPath(loop);
   return uniform[value] = result;
 }

@@ -1,4 +1,5 @@
 #include "Planning.h"
+#include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/bit.h"
 
@@ -139,7 +140,8 @@ static Dim3 inferBlock(const KernelPlan &plan) {
   const LaunchShape &shape = plan.shape;
   Dim3 block = kOnes;
   for (const MappedLoop &loop : plan.loops.getLoops())
-    if (loop.mapping.level != Level::Block)
+    if (loop.mapping.level != Level::Block &&
+        !loop.op->hasAttr(kAnyBlockAttrName))
       demandThreads(loop, shape, target, block);
   int64_t rest = target.maxThreads;
   for (auto [size, limit] : llvm::zip(block, target.maxBlock)) {

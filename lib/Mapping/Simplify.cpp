@@ -63,11 +63,24 @@ static void avoidZeros(math::Atan2Op op) {
       op.getRhs()));
 }
 
+/// Bufferization would insert the empty source past the end of the result.
+static void avoidEmptySource(tensor::PadOp op) {
+  if (!llvm::is_contained(op.getSourceType().getShape(), 0) ||
+      !op.getResultType().hasStaticShape())
+    return;
+  IRRewriter rewriter(op);
+  auto all = tensor::GenerateOp::create(rewriter, op.getLoc(),
+                                        op.getResultType(), ValueRange());
+  all.getBody().takeBody(op.getRegion());
+  rewriter.replaceOp(op, all);
+}
+
 void heddle::guardFolds(Operation *root) { root->walk(avoidZeros); }
 
 void heddle::guardUpstream(Operation *root) {
   guardFolds(root);
   root->walk(keepInitialValues);
+  root->walk(avoidEmptySource);
 }
 
 /// Whether the cast `op` of a cast gives back what that was given.

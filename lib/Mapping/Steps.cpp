@@ -45,10 +45,15 @@ static bool yieldsBuffer(Operation *op) {
   return llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>);
 }
 
+static bool isEachThread(const Scope &scope) {
+  return scope.loop && scope.loop->op->hasAttr(kEachThreadAttrName);
+}
+
 /// Whether the group must go through `op`'s regions together.
 bool StepBuilder::isControl(Operation *op, const Effects &effects,
                             bool guards) {
-  if (!op->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
+  if (isEachThread(*scope) ||
+      !op->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
       isa<scf::ForallOp, scf::ParallelOp, gpu::WarpExecuteOnLane0Op>(op))
     return false;
   if (guards && effects.writes && (effects.collective || yieldsBuffer(op)))
@@ -148,6 +153,11 @@ LogicalResult StepBuilder::buildLoop(Step &step) {
   inner.assignment = std::move(*assignment);
   inner.repeats = repeats || inner.assignment.strides();
   step.inner = &inner;
+  if (isEachThread(inner) && !isOneEach(inner))
+    return emitError(loop.op.getLoc())
+           << "these tiles were spread over " << loop.trips.front()
+           << " threads, and the block has " << volume(plan.shape.block)
+           << "; give the distribution the same block_dims as the mapping";
 
   IndexModel::Frame frame(model);
   model.enter(loop, inner.assignment);

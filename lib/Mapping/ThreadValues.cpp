@@ -1,5 +1,6 @@
 #include "ThreadValues.h"
 #include "Analysis/Evaluation.h"
+#include "Analysis/Induction.h"
 #include "IR/Contract.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -41,7 +42,7 @@ bool ThreadValues::dependsOnThread(Value value) {
     return found->second;
   Operation *op = value.getDefiningOp();
   bool result = getId(value, 0).has_value();
-  if (scf::ForOp loop = scf::getForInductionVarOwner(value))
+  if (scf::ForOp loop = findCountedLoop(value))
     result = dependsOnThread(loop.getLowerBound()) ||
              dependsOnThread(loop.getStep());
   else if (op && op->getNumRegions() == 0 && !getContract(op).is(Team::Warp) &&
@@ -112,7 +113,7 @@ AffineExpr ThreadValues::getTrips(scf::ForOp loop, int64_t thread) {
 AffineExpr ThreadValues::compute(Value value, int64_t thread) {
   if (std::optional<int64_t> id = getId(value, thread))
     return getAffineConstantExpr(*id, value.getContext());
-  if (scf::ForOp loop = scf::getForInductionVarOwner(value))
+  if (scf::ForOp loop = findCountedLoop(value))
     return getUnknown(loop, {}) * get(loop.getStep(), thread) +
            get(loop.getLowerBound(), thread);
   Operation *op = value.getDefiningOp();

@@ -45,9 +45,7 @@ static Dims getLoops(LinalgOp op, bool reducing) {
   return loops;
 }
 
-/// The op that gives the next value of `output` from the last and a term that
-/// follows from no output. Only in a scan does anything else use either value.
-static Operation *findCombiner(LinalgOp op, OpOperand &output) {
+Operation *heddle::findCombiner(LinalgOp op, OpOperand &output) {
   BlockArgument accumulator = op.getMatchingBlockArgument(&output);
   Operation *combiner =
       op.getMatchingYieldValue(&output)->get().getDefiningOp();
@@ -272,13 +270,11 @@ Location OpGroup::getLoc() const {
   return members.back().op.getLoc();
 }
 
-bool OpGroup::isTemporary(Value buffer) const {
+bool heddle::isOnlyUsedBy(Value buffer, ArrayRef<Operation *> ops) {
   return buffer.getDefiningOp<memref::AllocOp>() &&
          llvm::all_of(buffer.getUsers(), [&](Operation *user) {
            return isa<memref::DimOp, memref::DeallocOp>(user) ||
-                  llvm::any_of(members, [&](const Member &member) {
-                    return member.op == user;
-                  });
+                  llvm::is_contained(ops, user);
          });
 }
 
@@ -365,7 +361,7 @@ void OpGroup::fuse(Fusion &fusion) const {
   store([](Value) { return true; });
   fusion.prune();
   store([&](Value buffer) {
-    return !isTemporary(buffer) ||
+    return !isOnlyUsedBy(buffer, getOps()) ||
            llvm::any_of(fusion.loads, [&](const auto &load) {
              return load.second.buffer == buffer;
            });

@@ -10,6 +10,11 @@ namespace heddle {
 /// elements, as far as can be seen.
 bool conflictsWithItself(mlir::linalg::LinalgOp op);
 
+/// The op that gives the next value of `output` from the last and a term that
+/// follows from no output. Only in a scan does anything else use either value.
+mlir::Operation *findCombiner(mlir::linalg::LinalgOp op,
+                              mlir::OpOperand &output);
+
 /// Whether a `Fusion` can express `op`.
 bool isFusable(mlir::linalg::LinalgOp op);
 
@@ -28,8 +33,6 @@ public:
   llvm::SmallVector<mlir::Operation *> getOps() const;
   /// Where the user would look for the kernel.
   mlir::Location getLoc() const;
-  /// Whether nothing but the group can see what it leaves in `buffer`.
-  bool isTemporary(mlir::Value buffer) const;
 
 private:
   struct Member {
@@ -48,6 +51,9 @@ private:
   llvm::SmallVector<Fusion::Extent> extents;
   Dims parallelDims, reductionDims;
 };
+
+/// Whether nothing but `ops` can see what they leave in `buffer`.
+bool isOnlyUsedBy(mlir::Value buffer, llvm::ArrayRef<mlir::Operation *> ops);
 
 /// Divides consecutive ops, for which `isFusable` holds, into kernels.
 std::vector<OpGroup> findGroups(llvm::ArrayRef<mlir::Operation *> ops);

@@ -3,6 +3,7 @@
 #include "Grouping.h"
 #include "Outliner.h"
 #include "Partition.h"
+#include "Partition/Attention.h"
 #include "SerialLoops.h"
 #include "Sizes.h"
 #include "heddle/Analysis/Access.h"
@@ -123,7 +124,7 @@ private:
   void completeNest(scf::ForallOp loop);
   StringRef findObstacle(Operation *op, DenseSet<Region *> &seen);
   scf::ParallelOp toParallelLoop(Operation *op);
-  void outlineGroups(ArrayRef<Operation *> ops);
+  void outlineGroups(ArrayRef<Operation *> run);
   void visit(Operation *op);
   void visit(Block &block);
 
@@ -335,20 +336,31 @@ void Partitioner::visit(Operation *op) {
   outliner.outline(loop.getOperation(), loop.getLoc());
 }
 
-void Partitioner::outlineGroups(ArrayRef<Operation *> ops) {
-  for (const OpGroup &group : findGroups(ops)) {
-    Fusion fusion;
-    group.fuse(fusion);
+void Partitioner::outlineGroups(ArrayRef<Operation *> run) {
+  std::vector<OpGroup> groups = findGroups(run);
+  for (ArrayRef<OpGroup> rest = groups; !rest.empty();) {
+    ArrayRef<OpGroup> kernel = rest.take_front(isAttention(rest) ? 3 : 1);
+    rest = rest.drop_front(kernel.size());
+    SmallVector<Operation *> ops;
     // A temporary that is loaded may carry data around a loop of the host.
-    SmallVector<Ref> refs = fusion.getRefs();
+    DenseSet<Value> kept;
+    Value link;
+    for (const OpGroup &group : kernel) {
+      Fusion fusion;
+      group.fuse(fusion);
+      ops.append(group.getOps());
+      for (const Ref &ref : fusion.getRefs())
+        kept.insert(ref.buffer);
+      kept.erase(std::exchange(
+          link, fusion.stores.empty() ? nullptr
+                                      : fusion.stores.front().second.buffer));
+    }
     Values temporaries;
-    for (Operation *op : group.getOps())
+    for (Operation *op : ops)
       for (Value output : cast<LinalgOp>(op).getDpsInits())
-        if (group.isTemporary(output) &&
-            llvm::none_of(refs,
-                          [&](const Ref &ref) { return ref.buffer == output; }))
+        if (isOnlyUsedBy(output, ops) && !kept.contains(output))
           temporaries.push_back(output);
-    outliner.outline(group.getOps(), group.getLoc(), temporaries);
+    outliner.outline(ops, kernel.front().getLoc(), temporaries);
   }
 }
 
@@ -394,6 +406,14 @@ void Partitioner::visit(Block &block) {
     auto named = dyn_cast<LinalgOp>(op);
     if (named) {
       sizes.guard(named);
+      // Folding may leave an op that only gives back what it finds.
+      if (named.hasPureBufferSemantics() &&
+          llvm::equal(named.getBlock()->front().getOperands(),
+                      named.getRegionOutputArgs()) &&
+          llvm::hasSingleElement(*named.getBlock())) {
+        rewriter.eraseOp(op);
+        continue;
+      }
       exposeCombiners(rewriter, named);
     }
     if (named && named.hasPureBufferSemantics() && isFusable(named)) {

@@ -1,6 +1,7 @@
 #include "Kernels.h"
 #include "Config/Candidates.h"
 #include "Partition/Partition.h"
+#include "Tile/Distribute.h"
 #include "heddle/Analysis/Access.h"
 #include "heddle/Schedule/Schedule.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -31,6 +32,11 @@ static void build(KernelBuilder &builder, Kernel &kernel,
   default:
     return buildPointwise(builder, kernel, config);
   }
+}
+
+static void build(KernelBuilder &builder, const AttentionKernel &kernel,
+                  const Config &config) {
+  buildAttention(builder, kernel, config);
 }
 
 static void build(KernelBuilder &builder, const Nest &nest,
@@ -73,14 +79,23 @@ static LogicalResult forEachWork(func::FuncOp function, const Target &target,
   };
   SmallVector<Operation *> run;
   auto finishRun = [&]() -> LogicalResult {
-    for (const OpGroup &group : findGroups(std::exchange(run, {}))) {
-      KernelBuilder builder(group.getOps().back(), target);
-      builder.setLoc(group.getLoc());
-      if (Kernel kernel(builder, group);
-          !kernel.stores.empty() && failed(handle(builder, kernel)))
+    std::vector<OpGroup> groups = findGroups(std::exchange(run, {}));
+    for (ArrayRef<OpGroup> rest = groups; !rest.empty();) {
+      ArrayRef<OpGroup> own = rest.take_front(isAttention(rest) ? 3 : 1);
+      rest = rest.drop_front(own.size());
+      KernelBuilder builder(own.back().getOps().back(), target);
+      builder.setLoc(own.front().getLoc());
+      if (own.size() > 1) {
+        if (AttentionKernel kernel(builder, own);
+            failed(handle(builder, kernel)))
+          return failure();
+      } else if (Kernel kernel(builder, own.front());
+                 !kernel.stores.empty() && failed(handle(builder, kernel))) {
         return failure();
-      for (Operation *op : group.getOps())
-        op->erase();
+      }
+      for (const OpGroup &group : own)
+        for (Operation *op : group.getOps())
+          op->erase();
     }
     return success();
   };
@@ -154,9 +169,11 @@ static Attribute measure(const Kernel &kernel, Builder &builder) {
   for (const Ref &ref : kernel.getRefs()) {
     auto type = cast<MemRefType>(ref.buffer.getType());
     int64_t points = countPoints(ref.getDims());
-    bytes += getElementBytes(type.getElementType()) *
-             (type.hasStaticShape() ? std::min(points, type.getNumElements())
-                                    : points);
+    // The scores of an attention are never stored.
+    if (!ref.buffer.getDefiningOp<memref::AllocOp>())
+      bytes += getElementBytes(type.getElementType()) *
+               (type.hasStaticShape() ? std::min(points, type.getNumElements())
+                                      : points);
   }
   DenseSet<Value> live(llvm::from_range, llvm::make_first_range(kernel.stores));
   for (const Reduction &reduction : llvm::make_second_range(kernel.reductions))
@@ -174,6 +191,17 @@ static Attribute measure(const Kernel &kernel, Builder &builder) {
   operations +=
       static_cast<int64_t>(kernel.reductions.size()) * countPoints(~DimSet{0});
   return builder.getDenseI64ArrayAttr({bytes, operations});
+}
+
+static Attribute measure(const AttentionKernel &kernel, Builder &builder) {
+  std::array<int64_t, 2> all = {};
+  for (const Kernel *part : {&kernel.scores, &kernel.softmax, &kernel.sums}) {
+    auto amounts = cast_if_present<DenseI64ArrayAttr>(measure(*part, builder));
+    if (!amounts)
+      return nullptr;
+    all = {all[0] + amounts[0], all[1] + amounts[1]};
+  }
+  return builder.getDenseI64ArrayAttr(all);
 }
 
 static LogicalResult schedule(func::FuncOp kernel, const Target &target) {
@@ -235,6 +263,11 @@ LogicalResult heddle::scheduleInPlace(Operation *root, const Target &target) {
 
 void heddle::scheduleBuffers(Operation *root, const Target &target) {
   (void)scheduleInPlace(root, target);
+  // A `Planner` knows nothing of tiles, and its block may be any.
+  IRRewriter rewriter(root->getContext());
+  (void)distributeTiles(
+      rewriter, root,
+      {&target, 0, /*onlyAutomatic=*/true, /*forAnyBlock=*/true});
 }
 
 void heddle::getScheduleDialects(DialectRegistry &registry) {

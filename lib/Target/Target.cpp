@@ -13,6 +13,7 @@ static Target makeNvidia(llvm::StringRef name, llvm::StringRef ptx,
   Target target{name,           Vendor::Nvidia, ptx,   blockKiB * kKiB,
                 coreKiB * kKiB, threads,        blocks};
   target.cores = cores;
+  target.hasMatrixInstructions = target.hasAsyncCopies = name != "sm_75";
   return target;
 }
 

@@ -1,6 +1,7 @@
 #include "Analysis/Aliasing.h"
 #include "Mapping/Simplify.h"
 #include "Preparation.h"
+#include "Tile/Distribute.h"
 #include "heddle/IR/Heddle.h"
 #include "heddle/Transform/Program.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -93,6 +94,7 @@ LogicalResult heddle::bufferizePlainly(ModuleOp program) {
 LogicalResult heddle::bufferize(ModuleOp program) {
   if (!hasTensors(program))
     return success();
+  pinCarriedTiles(program);
   if (failed(bufferizePlainly(program)))
     return failure();
   // Together these erase the copies of a tile onto itself.

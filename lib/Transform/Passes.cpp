@@ -1,6 +1,7 @@
 #include "heddle/Transform/Passes.h"
 
 #include "Planning.h"
+#include "Tile/Distribute.h"
 #include "heddle/Transform/TransformOps.h"
 #include "mlir/Dialect/GPU/TransformOps/GPUTransformOps.h"
 #include "llvm/Support/CommandLine.h"
@@ -38,7 +39,7 @@ void heddle::adoptSchedule(Operation *root, StringRef target) {
     else if (isa<MapNestedForallToThreads>(op))
       op = adopt<HeddleMapNestedForallToThreadsOp>(op);
     if (isa<HeddleMapForallToBlocksOp, HeddleMapNestedForallToThreadsOp,
-            HeddleMapForallOp, HeddleScheduleOp>(op) &&
+            HeddleMapForallOp, HeddleScheduleOp, HeddleDistributeOp>(op) &&
         !target.empty() && !op->getAttr("target"))
       op->setAttr("target", StringAttr::get(op->getContext(), target));
   });
@@ -56,6 +57,7 @@ struct MapPass : heddle::impl::HeddleMapBase<MapPass> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     getMappingDialects(registry);
+    getTileDialects(registry);
   }
 
   void count(const KernelPlans &plans) {
@@ -88,10 +90,13 @@ struct MapPass : heddle::impl::HeddleMapBase<MapPass> {
       emitError(getOperation()->getLoc(), describeUnknownTarget(target));
       return signalPassFailure();
     }
+    IRRewriter rewriter(&getContext());
+    if (failed(distributeTiles(rewriter, getOperation(),
+                               {options.target, 0, /*onlyAutomatic=*/true})))
+      return signalPassFailure();
     FailureOr<KernelPlans> plans = planInParallel(getOperation(), options);
     if (failed(plans))
       return signalPassFailure();
-    IRRewriter rewriter(&getContext());
     count(*plans);
     for (const std::unique_ptr<KernelPlan> &plan : *plans)
       applyPlan(rewriter, *plan);

@@ -46,20 +46,26 @@ void heddle::inlineIntoKernels(ModuleOp program) {
   });
 }
 
-static void keepOrder(ModuleOp program) {
-  program.walk([](Operation *op) {
-    if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op))
-      op->setAttr(kOrderedAttrName, UnitAttr::get(op->getContext()));
+void heddle::markNumerics(ModuleOp program, Numerics numerics) {
+  if (numerics.reassociates && !numerics.allowsTf32)
+    return;
+  auto mark = UnitAttr::get(program.getContext());
+  program.walk([&](Operation *op) {
+    if (!numerics.reassociates &&
+        isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op))
+      op->setAttr(kOrderedAttrName, mark);
+    if (numerics.allowsTf32 && isa<arith::MulFOp>(op) &&
+        op->getResult(0).getType().isF32())
+      op->setAttr(kTf32AttrName, mark);
   });
 }
 
-LogicalResult heddle::prepare(ModuleOp program, bool reassociates) {
+LogicalResult heddle::prepare(ModuleOp program, Numerics numerics) {
   inlineIntoKernels(program);
   if (failed(lowerHostAffine(program)))
     return failure();
   if (!hasTensors(program) || !needsSchedule(program)) {
-    if (!reassociates)
-      keepOrder(program);
+    markNumerics(program, numerics);
     return success();
   }
   // Ops fuse only within one function.
@@ -75,8 +81,7 @@ LogicalResult heddle::prepare(ModuleOp program, bool reassociates) {
   if (failed(passes.run(program)))
     return failure();
   canonicalize(program);
-  if (!reassociates)
-    keepOrder(program);
+  markNumerics(program, numerics);
   normalizeTensorOps(program);
   foldTensorOps(program);
   return success();

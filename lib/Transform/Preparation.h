@@ -6,6 +6,10 @@
 
 namespace heddle {
 
+struct Numerics {
+  bool reassociates = true, allowsTf32 = false;
+};
+
 bool hasTensors(mlir::Operation *program);
 
 /// Tensors are values, so the buffers that stand for them must not overlap.
@@ -18,7 +22,10 @@ void decomposeAggregates(mlir::ModuleOp program);
 void inlineIntoKernels(mlir::ModuleOp program);
 
 /// The stage `prepare`.
-mlir::LogicalResult prepare(mlir::ModuleOp program, bool reassociates = true);
+mlir::LogicalResult prepare(mlir::ModuleOp program, Numerics numerics = {});
+
+/// Notes on each op what later stages may do to it.
+void markNumerics(mlir::ModuleOp program, Numerics numerics);
 
 /// Applies a user's schedule, bufferizes, and maps what is left in launches.
 mlir::LogicalResult applySchedule(mlir::ModuleOp program,

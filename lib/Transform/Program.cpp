@@ -3,9 +3,12 @@
 #include "Mapping/Simplify.h"
 #include "Partition/SerialLoops.h"
 #include "Preparation.h"
+#include "Tile/Distribute.h"
+#include "heddle/Analysis/Effects.h"
 #include "heddle/IR/Heddle.h"
 #include "heddle/Transform/Kernels.h"
 #include "heddle/Transform/Passes.h"
+#include "heddle/Transform/TransformOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Transform/IR/TransformOps.h"
@@ -15,7 +18,7 @@
 
 using namespace mlir;
 using namespace heddle;
-using transform::TransformDialect;
+using namespace mlir::transform;
 
 OwningOpRef<ModuleOp> heddle::takeSchedule(ModuleOp program) {
   OwningOpRef<ModuleOp> schedule = ModuleOp::create(program.getLoc());
@@ -67,12 +70,44 @@ bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program,
   OwningOpRef<ModuleOp> steps = schedule.clone(), copy = program.clone();
   DialectRegistry registry;
   getMappingDialects(registry);
+  getTileDialects(registry);
   for (StringRef name : registry.getDialectNames())
     program.getContext()->getOrLoadDialect(name);
   steps->walk([](transform::PrintOp print) { print.erase(); });
   ScopedDiagnosticHandler silence(program.getContext(),
                                   [](Diagnostic &) { return success(); });
   return failed(applySchedule(*copy, *steps, target));
+}
+
+/// Distributes tiles before the mapping ops that end `steps`, unless any other
+/// step may still work on them.
+static void addDistribution(Block &steps) {
+  Operation *first = nullptr;
+  DenseI64ArrayAttr block;
+  for (Operation &op : llvm::reverse(steps.without_terminator())) {
+    if (isa<HeddleMapForallToBlocksOp, HeddleMapNestedForallToThreadsOp,
+            HeddleMapForallOp>(op)) {
+      // These leave the barriers, or the warps, to the author.
+      if (op.hasAttr("unguarded") ||
+          op.getAttr("sync_after_distribute") ==
+              BoolAttr::get(op.getContext(), false) ||
+          op.hasAttr("warp_size"))
+        return;
+      first = &op;
+      block = block ? block : op.getAttrOfType<DenseI64ArrayAttr>("block_dims");
+    } else if (!llvm::is_contained({"transform.structured.match",
+                                    "transform.print", "transform.apply_cse"},
+                                   op.getName().getStringRef())) {
+      break;
+    }
+  }
+  if (!first)
+    return;
+  OpBuilder builder(first);
+  Value root = first->getOperand(0);
+  first->setOperand(0, HeddleDistributeOp::create(
+                           builder, first->getLoc(), root.getType(), root,
+                           block, first->getAttrOfType<StringAttr>("target")));
 }
 
 static LogicalResult interpret(ModuleOp program, ModuleOp schedule,
@@ -87,6 +122,7 @@ static LogicalResult interpret(ModuleOp program, ModuleOp schedule,
     return emitError(schedule.getBody()->front().getLoc())
            << "the schedule has no entry point; name it @"
            << TransformDialect::kTransformEntryPointSymbolName;
+  addDistribution(entry->getRegion(0).front());
   markTensorArguments(program);
   guardUpstream(program);
   return transform::applyTransforms(
@@ -144,6 +180,15 @@ static LogicalResult finishLaunches(ModuleOp program, MappingOptions options) {
     options.blockDims =
         getConstantIntValues(getAsOpFoldResult({block.x, block.y, block.z}))
             .value_or(SmallVector<int64_t>());
+    // Distribution has chosen the block of a launch that has none yet.
+    if (hasOneThread(launch) && launch
+                                    .walk([](scf::ForallOp loop) {
+                                      return loop->hasAttr(kEachThreadAttrName)
+                                                 ? WalkResult::interrupt()
+                                                 : WalkResult::advance();
+                                    })
+                                    .wasInterrupted())
+      options.blockDims.clear();
     if (failed(mapKernels(launch, options)))
       return failure();
   }
@@ -170,11 +215,13 @@ LogicalResult heddle::mapProgram(ModuleOp program, ModuleOp schedule,
                                  const Target &target) {
   DialectRegistry registry;
   getMappingDialects(registry);
+  getTileDialects(registry);
   for (StringRef name : registry.getDialectNames())
     program.getContext()->getOrLoadDialect(name);
   PassManager passes(program.getContext());
   if (!schedule) {
     passes.addPass(createHeddleSchedule({target.name.str()}));
+    passes.addPass(createHeddleDistribute({target.name.str()}));
     passes.addPass(createHeddleMap({target.name.str()}));
   } else if (failed(applySchedule(program, schedule, target))) {
     return failure();

@@ -4,6 +4,7 @@
 #include "Partition/Partition.h"
 #include "Preparation.h"
 #include "Schedule/Kernels.h"
+#include "Tile/Distribute.h"
 #include "heddle/Mapping/Mapping.h"
 #include "heddle/Schedule/Schedule.h"
 #include "heddle/Transform/Passes.h"
@@ -13,6 +14,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Threading.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -24,6 +26,7 @@ namespace heddle {
 #define GEN_PASS_DEF_HEDDLECONFIGURE
 #define GEN_PASS_DEF_HEDDLESCHEDULEKERNELS
 #define GEN_PASS_DEF_HEDDLEINLINEKERNELS
+#define GEN_PASS_DEF_HEDDLEDISTRIBUTE
 #define GEN_PASS_DEF_HEDDLEAPPLYSCHEDULE
 #define GEN_PASS_DEF_HEDDLEFINISHMAPPING
 #define GEN_PASS_DEF_HEDDLEVERIFYKERNELS
@@ -40,6 +43,7 @@ struct Stage : Generated {
   void getDependentDialects(DialectRegistry &registry) const override {
     getScheduleDialects(registry);
     getMappingDialects(registry);
+    getTileDialects(registry);
     registry.insert<bufferization::BufferizationDialect, math::MathDialect,
                     tensor::TensorDialect>();
   }
@@ -57,7 +61,7 @@ struct Stage : Generated {
 struct PreparePass : Stage<heddle::impl::HeddlePrepareBase<PreparePass>> {
   using Stage::Stage;
   void runOnOperation() override {
-    if (failed(prepare(getOperation(), reassociate)))
+    if (failed(prepare(getOperation(), {reassociate, tf32})))
       signalPassFailure();
   }
 };
@@ -106,6 +110,22 @@ struct InlineKernelsPass
   void runOnOperation() override { inlineKernels(getOperation(), all); }
 };
 
+struct DistributePass
+    : Stage<heddle::impl::HeddleDistributeBase<DistributePass>> {
+  using Stage::Stage;
+  void runOnOperation() override {
+    runFor(target, [&](const Target &gpu) {
+      return failableParallelForEach(
+          &getContext(),
+          llvm::to_vector(llvm::make_pointer_range(getOperation().getOps())),
+          [&](Operation *op) -> LogicalResult {
+            IRRewriter rewriter(&getContext());
+            return distributeTiles(rewriter, op, {&gpu});
+          });
+    });
+  }
+};
+
 struct SchedulePass : Stage<heddle::impl::HeddleScheduleBase<SchedulePass>> {
   using Stage::Stage;
   void runOnOperation() override {
@@ -128,6 +148,7 @@ struct ApplySchedulePass
       if (!schedule)
         return emitError(getOperation().getLoc(),
                          "this module holds no transform ops");
+      markNumerics(getOperation(), {reassociate, tf32});
       return applySchedule(getOperation(), *schedule, gpu);
     });
   }

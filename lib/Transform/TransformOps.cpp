@@ -2,6 +2,7 @@
 
 #include "Preparation.h"
 #include "Schedule/Kernels.h"
+#include "Tile/Distribute.h"
 #include "heddle/IR/Heddle.h"
 #include "heddle/Transform/Kernels.h"
 #include "heddle/Transform/Program.h"
@@ -11,6 +12,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "llvm/Support/Threading.h"
 
@@ -49,6 +51,29 @@ static MappingOptions readBlockOptions(MapOp op) {
   return options;
 }
 
+/// Adds to `roots` the loops that distribution makes beside them.
+static LogicalResult distribute(RewriterBase &rewriter,
+                                SmallVector<Operation *> &roots,
+                                DistributeOptions options,
+                                ArrayRef<int64_t> block) {
+  // Mapping refuses any other size, and says why.
+  if (llvm::all_of(block,
+                   [&](int64_t size) {
+                     return size > 0 && size <= options.target->maxThreads;
+                   }) &&
+      block.size() <= 3)
+    options.threads = block.empty() ? 0 : llvm::product_of(block);
+  for (size_t index = 0, count = roots.size(); index < count; ++index) {
+    std::optional<SmallVector<Operation *>> added =
+        distributeTiles(rewriter, roots[index], options);
+    if (!added)
+      return failure();
+    if (isa<scf::ForallOp>(roots[index]))
+      roots.append(*added);
+  }
+  return success();
+}
+
 /// Plans all kernels of `op`'s operand, and applies the plans if none failed.
 template <typename MapOp>
 static DiagnosedSilenceableFailure
@@ -62,6 +87,12 @@ mapKernels(MapOp op, MappingOptions options, bool generateLaunch,
   }
   auto roots = llvm::to_vector(state.getPayloadOps(op.getRoot()));
 
+  // With blocks alone, a later step may still choose any block.
+  if (failed(distribute(rewriter, roots,
+                        {options.target, 0, /*onlyAutomatic=*/true,
+                         /*forAnyBlock=*/options.levels == Levels::Blocks},
+                        options.blockDims)))
+    return op.emitDefiniteFailure() << "the tiles could not be distributed";
   SmallVector<Diagnostic> refusals;
   FailureOr<KernelPlans> plans;
   {
@@ -175,6 +206,25 @@ DiagnosedSilenceableFailure HeddleScheduleOp::apply(TransformRewriter &,
   return DiagnosedSilenceableFailure::success();
 }
 
+DiagnosedSilenceableFailure
+HeddleDistributeOp::apply(TransformRewriter &rewriter,
+                          TransformResults &results, TransformState &state) {
+  StringRef name = getTarget().value_or(getDefaultTarget().name);
+  const Target *target = findTarget(name);
+  if (!target)
+    return emitSilenceableError() << describeUnknownTarget(name);
+  auto roots = llvm::to_vector(state.getPayloadOps(getRoot()));
+  if (failed(distribute(rewriter, roots, {target}, toVector(getBlockDims()))))
+    return emitDefiniteFailure() << "the tiles could not be distributed";
+  results.set(getOperation()->getOpResult(0), roots);
+  return DiagnosedSilenceableFailure::success();
+}
+
+void HeddleDistributeOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  getMapEffects(*this, effects);
+}
+
 void HeddleScheduleOp::getEffects(
     SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   consumesHandle(getOperation()->getOpOperands(), effects);
@@ -191,7 +241,9 @@ struct HeddleExtension : TransformDialectExtension<HeddleExtension> {
     declareGeneratedDialect<affine::AffineDialect>();
     declareGeneratedDialect<bufferization::BufferizationDialect>();
     declareGeneratedDialect<linalg::LinalgDialect>();
+    declareGeneratedDialect<LLVM::LLVMDialect>();
     declareGeneratedDialect<math::MathDialect>();
+    declareGeneratedDialect<nvgpu::NVGPUDialect>();
     declareGeneratedDialect<memref::MemRefDialect>();
     declareGeneratedDialect<NVVM::NVVMDialect>();
     declareGeneratedDialect<scf::SCFDialect>();

@@ -176,6 +176,7 @@ void CpuBlock::runThreads() {
   auto size = static_cast<int32_t>(threads.size());
   int32_t warps = (size + warpSize - 1) / warpSize;
   counted = {};
+  matrices.reset();
   while (true) {
     bool hasMoved = false;
     for (int32_t index = 0; index < warps; ++index) {
@@ -275,3 +276,24 @@ void heddleCpuOffer(int64_t value, int32_t sourceLane) {
 }
 
 int64_t heddleCpuReceive() { return current->running->received; }
+
+void heddleCpuOfferLine(int64_t low, int64_t high) {
+  current->matrices.offerLine(current->registers[LaneId], low, high);
+}
+
+int32_t heddleCpuReceiveMatrix(int32_t matrix, int32_t isTransposed) {
+  return current->matrices.receiveMatrix(current->registers[LaneId], matrix,
+                                         isTransposed != 0);
+}
+
+void heddleCpuOfferOperand(int32_t isRight, int32_t element, int32_t halves,
+                           int32_t count, int64_t first, int64_t second,
+                           int64_t third, int64_t fourth) {
+  current->matrices.offerOperand(current->registers[LaneId], isRight != 0,
+                                 static_cast<MatrixElement>(element), halves,
+                                 count, {first, second, third, fourth});
+}
+
+double heddleCpuMultiply(int32_t number, double sum) {
+  return current->matrices.multiply(current->registers[LaneId], number, sum);
+}

@@ -1,6 +1,7 @@
 #ifndef HEDDLE_RUNTIME_SRC_CPUBLOCK_H
 #define HEDDLE_RUNTIME_SRC_CPUBLOCK_H
 
+#include "CpuMatrices.h"
 #include "heddle/Runtime/Device.h"
 
 #include <cstdlib>
@@ -42,6 +43,7 @@ public:
   std::array<int32_t, LaneId + 1> registers = {};
   Memory workgroup{nullptr, std::free};
   std::unordered_map<void *, Memory> heap;
+  CpuMatrices matrices;
 
 private:
   int32_t inOrder(int32_t index, int32_t count) const {

@@ -1,4 +1,4 @@
-"""Checks random loop nests or linalg graphs, and shrinks those that fail."""
+"""Checks random loop nests, linalg graphs or tile programs, and shrinks those that fail."""
 
 import argparse
 import os
@@ -12,6 +12,7 @@ from pathlib import Path
 from fuzz.choices import Choices
 from fuzz.generate import Program, build, draw, generate
 from fuzz.graphs.generate import build as build_graph
+from fuzz.graphs.generate import build_tiles
 from fuzz.judge import Failure
 from fuzz.necessity import try_without_each_barrier
 from fuzz.running import judge_on, save_files
@@ -30,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--output-dir", type=Path, default=ROOT / "build" / "fuzz", help="for failing programs")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--graphs", action="store_true", help="make linalg graphs, and hold them to NumPy")
+    mode("--tiles", action="store_true", help="the same, as tile programs in a block loop")
     mode("--without", choices=SABOTAGE, help="turn a safeguard off, so that checks should fail")
     mode("--necessity", action="store_true", help="report the share of barriers that are needed")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="where they run")
@@ -41,6 +43,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def get_maker(options: argparse.Namespace) -> Callable[[Choices], Program]:
+    if options.tiles:
+        return build_tiles
     return build_graph if options.graphs else lambda root: build(root, options.without)
 
 

@@ -51,7 +51,7 @@ class Program:
     # What `heddle` takes beside the file.
     flags: tuple[str, ...]
     features: frozenset[str]
-    # Arrays beside the source: argN, and the expected exactN or nearN.
+    # Arrays beside the source: argN, and the expected exactN, nearN or roughN.
     files: tuple[tuple[str, bytes], ...] = ()
     # Which of its candidate configurations each kernel gets.
     candidate: int = 0

@@ -1,5 +1,6 @@
 """Judges a program by its results on a device."""
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import numpy as np
 from fuzz.generate import Program
 from fuzz.judge import Failure, describe, judge
 from scripts import tools
+
+# Relative and absolute, by the name of the expected file. Attention rounds its weights to bf16.
+TOLERANCES = {"near": (1e-4, 1e-30), "rough": (1e-2, 2e-2)}
 
 
 def save_files(program: Program, folder: Path) -> list[str]:
@@ -19,10 +23,10 @@ def save_files(program: Program, folder: Path) -> list[str]:
 
 def _compare(actual: Path, expected: Path) -> Failure | None:
     got, wanted = np.load(actual), np.load(expected)
-    tolerance = 1e-4 if expected.name.startswith("near") else 0
+    relative, absolute = TOLERANCES.get(expected.stem.rstrip("0123456789"), (0, 0))
     if got.shape == wanted.shape and (
-        np.allclose(got, wanted, tolerance, 1e-30, True)
-        if tolerance
+        np.allclose(got, wanted, relative, absolute, True)
+        if relative
         else np.array_equal(got, wanted, True)
     ):
         return None
@@ -44,13 +48,16 @@ def judge_on(program: Program, device: str) -> Failure | None:
         result = tools.heddle(
             "run", source, *flags, f"--device={device}", "--output-dir", out, status=None
         )
-        if result.returncode != 0 or ("warning: " in result.stderr and program.files):
+        # A tile program may draw more buffers than a block can share.
+        warns = re.search("warning: (?!.*do not fit its shared memory)", result.stderr)
+        if result.returncode != 0 or (warns and program.files):
             return describe(result)
         for actual in sorted(out.iterdir()):
             number = actual.stem.removeprefix("result")
-            (expected,) = folder.glob(f"[en]*[tr]{number}.npy" if program.files else actual.name)
+            (expected,) = folder.glob(f"[enr]*[trh]{number}.npy" if program.files else actual.name)
             if failure := _compare(actual, expected):
                 return failure
-        # Checking takes most of the time, so a quarter of the graphs get it.
+        # Checking takes most of the time, so a quarter of the graphs get it, and all tiles.
         is_checked = device == "cpu" and len(program.text) % 4 == 0
+        is_checked |= device == "cpu" and "tiles" in program.features
         return judge(program.text, flags) if is_checked else None

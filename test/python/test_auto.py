@@ -159,7 +159,9 @@ def test_schedule_is_plain_mapped_loops(case, tmp_path):
     text = scheduled.read_text()
     assert "scf.forall" in text
     assert text.count("scf.forall (") == text.count("mapping = [")
-    assert re.findall(r"(?<!#)\b(?:gpu|nvvm)\.\w+|heddle\.linear_id|scf\.parallel", text) == []
+    assert re.findall(r"(?<!#)\b(?:gpu|nvvm)\.\w+|heddle\.linear_id", text) == []
+    # Only a tile program leaves loops for the next stage.
+    assert ("scf.parallel" in text) == ('"contraction"' in text)
     check_case(case, case.inputs, "--reference", case.path, path=scheduled)
 
 

@@ -118,10 +118,10 @@ def test_reference_is_up_to_date():
 
 @pytest.mark.parametrize("command", ["map", "compile", "run", "check", "explain", "bench"])
 def test_command_page_names_every_flag(command):
-    flags = set(re.findall(r"^  (--?[a-z][a-z-]*)", tools.heddle(command, "--help").stdout, re.M))
+    flags = set(re.findall(r"^  (--?[a-z][a-z\d-]*)", tools.heddle(command, "--help").stdout, re.M))
     page = (tools.ROOT / "docs" / "command.md").read_text()
     assert "--input" in flags
-    assert flags - {"--help-list"} <= set(re.findall(r"`(--?[a-z][a-z-]*)", page))
+    assert flags - {"--help-list"} <= set(re.findall(r"`(--?[a-z][a-z\d-]*)", page))
 
 
 def test_demo_verifies_and_checks_its_kernel():

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from fuzz.generate import draw, generate
-from fuzz.graphs.generate import OPS
+from fuzz.graphs.generate import OPS, TILE_OPS, build_tiles
 from fuzz.graphs.generate import build as build_graph
 from fuzz.graphs.graph import LIMITS
 from fuzz.judge import judge
@@ -106,7 +106,7 @@ def test_every_barrier_is_needed(case):
 
 @pytest.mark.on_device
 @pytest.mark.parametrize("first", range(0, 100, CHUNK))
-@pytest.mark.parametrize("kind", [[], ["--graphs"]], ids=["nests", "graphs"])
+@pytest.mark.parametrize("kind", [[], ["--graphs"], ["--tiles"]], ids=["nests", "graphs", "tiles"])
 def test_random_programs_run_on_the_device(kind, first, device, tmp_path):
     if device == "cpu" and not kind:
         pytest.skip("these are checked above")
@@ -119,6 +119,11 @@ def test_every_kind_of_graph_occurs():
         name for seed in range(100) for name in build_graph(draw(seed, build_graph)).features
     }
     assert {op.__name__ for op in OPS} | LIMITS.keys() | {"dynamic", "in place"} <= features
+
+
+def test_every_kind_of_tile_op_occurs():
+    programs = [build_tiles(draw(seed, build_tiles)) for seed in range(100)]
+    assert {op.__name__ for op in TILE_OPS} <= {name for one in programs for name in one.features}
 
 
 def test_a_wrong_graph_is_found_and_shrunk():

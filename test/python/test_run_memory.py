@@ -213,7 +213,9 @@ def test_copy_in_a_kernel_leaves_as_linalg(run):
       %k = affine.apply affine_map<(b) -> (b + 3)>(%b)
       %from = memref.subview %a[%b, 0] [1, 64] [1, 1] : !a to !t
       %to = memref.subview %a[%k, 0] [1, 64] [1, 1] : !a to !t
-      memref.copy %from, %to : !t to !t
+      scf.forall (%t) in (1) {{
+        memref.copy %from, %to : !t to !t
+      }} {THREADS}
     }} {BLOCKS}"""
     program = function(body, "memref<64xf32, strided<[1], offset: ?>>") + TWO_BLOCKS
     same(run(program, A)["arg0"], np.tile(A[:3], (2, 1)))

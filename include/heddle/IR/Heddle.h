@@ -36,6 +36,16 @@ constexpr llvm::StringLiteral kNameAttrName = "heddle.name";
 /// all its copies are, and so fuses into no multiply-add.
 constexpr llvm::StringLiteral kRoundedAttrName = "heddle.rounded";
 
+/// On a product of `f32`: its operands may be rounded to tf32.
+constexpr llvm::StringLiteral kTf32AttrName = "heddle.tf32";
+
+/// On a thread loop: it is the code of each thread of the block, with barriers
+/// of its own, and so needs exactly one thread for each iteration.
+constexpr llvm::StringLiteral kEachThreadAttrName = "heddle.each_thread";
+
+/// On a thread loop: it takes whatever block the other loops need.
+constexpr llvm::StringLiteral kAnyBlockAttrName = "heddle.any_block";
+
 } // namespace heddle
 
 #endif // HEDDLE_IR_HEDDLE_H

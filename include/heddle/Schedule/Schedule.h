@@ -17,7 +17,8 @@ void fuseTensorOps(mlir::Operation *root);
 
 /// Turns the host's linalg ops, `scf.parallel` and unmapped `scf.forall` in
 /// bufferized code into mapped loops. What cannot run in parallel stays on the
-/// host, with a warning.
+/// host, with a warning. Products get loops that suit any block, which are
+/// slower than those of `mapProgram` and of the passes.
 void scheduleBuffers(mlir::Operation *root, const Target &target);
 
 /// The dialects that scheduling makes ops of.

@@ -48,6 +48,8 @@ struct Target {
   int64_t usualThreads = 256, fillingBlocks = 1024;
   int64_t maxRegisters = 255;
   int64_t maxParameterBytes = 4096;
+  /// Whether it has `mma.sync` of 16 x 8 results, `ldmatrix` and `cp.async`.
+  bool hasMatrixInstructions = false, hasAsyncCopies = false;
 };
 
 llvm::ArrayRef<Target> getTargets();

@@ -32,7 +32,9 @@ def HeddlePrepare : Pass<"heddle-prepare", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"reassociate", "reassociate", "bool", "true",
-           "Let later stages change the order of sums and products of floats">
+           "Let later stages change the order of sums and products of floats">,
+    Option<"tf32", "allow-tf32", "bool", "false",
+           "Let tensor cores round the operands of f32 products to tf32">
   ];
 }
 
@@ -85,15 +87,31 @@ def HeddleInlineKernels : Pass<"heddle-inline-kernels", "::mlir::ModuleOp"> {
   let options = [Option<"all", "all", "bool", "false", "Inline them all">];
 }
 
+def HeddleDistribute : Pass<"heddle-distribute", "::mlir::ModuleOp"> {
+  let summary = "Spread the work in each block loop over its threads";
+  let description = [{
+    Takes the `linalg` ops, copies and unmapped parallel loops that stand directly
+    in a bufferized block loop; see [tile programs](tiles.md). Run `--heddle-map`
+    afterwards. That does this by itself only for an automatic schedule's loops.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"sm_80"}],
+           "The GPU to distribute for">
+  ];
+}
+
 def HeddleApplySchedule : Pass<"heddle-apply-schedule", "::mlir::ModuleOp"> {
   let summary = "Apply the module's own schedule, and remove it";
   let description = [{
     Runs `@__transform_main` with upstream's mapping ops replaced by Heddle's,
-    bufferizes, and maps what the schedule left inside launches.
+    bufferizes, and maps what the schedule left inside launches. Tiles are
+    distributed just before the mapping ops that end the schedule.
   }];
   let options = [
     Option<"target", "target", "std::string", [{"sm_80"}],
-           "The GPU for each mapping op that names none">
+           "The GPU for each mapping op that names none">,
+    Option<"reassociate", "reassociate", "bool", "true", "As in --heddle-prepare">,
+    Option<"tf32", "allow-tf32", "bool", "false", "As in --heddle-prepare">
   ];
 }
 

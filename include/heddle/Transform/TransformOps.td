@@ -99,4 +99,25 @@ def HeddleScheduleOp : Op<Transform_Dialect, "heddle.schedule",
   }];
 }
 
+def HeddleDistributeOp : Op<Transform_Dialect, "heddle.distribute",
+    [DeclareOpInterfaceMethods<TransformOpInterface>,
+     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Spreads the work in block loops over their threads";
+  let description = [{
+    Does the work of `--heddle-distribute` on the block loops that the operand
+    names or holds. The block is `block_dims`, or else Heddle chooses it; give
+    the mapping the same. The operand is not consumed, but handles to the ops in
+    the loops become empty. The result names the operand's ops, and any second
+    versions of loops, for operands that turn out not to be aligned.
+  }];
+  let arguments = (ins TransformHandleTypeInterface:$root,
+                       OptionalAttr<DenseI64ArrayAttr>:$block_dims,
+                       OptionalAttr<StrAttr>:$target);
+  let results = (outs TransformHandleTypeInterface:$distributed);
+  let assemblyFormat = [{
+    $root oilist(`block_dims` `=` custom<Sizes>($block_dims) | `target` `=` $target)
+    attr-dict `:` functional-type($root, $distributed)
+  }];
+}
+
 #endif // HEDDLE_TRANSFORM_TRANSFORMOPS_TD

@@ -54,6 +54,11 @@ struct Exchanger {
     return arith::CmpIOp::create(builder, predicate, a, b);
   }
   Value exchange(Value value, Value source);
+  void meet() {
+    callRuntime(builder, "heddleCpuOffer", nullptr,
+                {buildInt(builder, 0), constant(0)});
+    buildWait(builder, Wait::Shuffle, mask, sites);
+  }
   Value match(Value value) {
     return exchange(value, constant(runtime::kMatchingLanes));
   }
@@ -226,6 +231,13 @@ void heddle::lowerPrint(gpu::PrintfOp print) {
 LogicalResult heddle::lowerForCpu(gpu::GPUModuleOp module, const Target &target,
                                   std::vector<Location> &sites) {
   module.walk(lowerPrint);
+  module.walk([&](LLVM::CallOp call) {
+    if (call.getCallee() != kMeetName)
+      return;
+    ImplicitLocOpBuilder builder(call.getLoc(), call);
+    Exchanger{builder, sites, buildInt(builder, UINT32_MAX)}.meet();
+    call.erase();
+  });
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     Contract contract = getContract(op);
     auto counted = dyn_cast<NVVM::BarrierOp>(op);

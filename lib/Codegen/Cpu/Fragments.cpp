@@ -4,6 +4,7 @@
 #include "Codegen/Stages.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -42,7 +43,12 @@ struct Emulator {
   Value view(Value pointer, int64_t bytes);
   Value transpose(Value pair);
   Value pack(Type type, ValueRange registers);
-  SmallVector<Value> unpack(Value bits, NVVM::MMATypes kind, Type sum);
+  /// The CPU device's lowering has the warp meet here.
+  void meet() { callRuntime(builder, kMeetName, nullptr, {}); }
+  void offer(bool isRight, NVVM::MMATypes kind, int64_t halves,
+             ValueRange registers);
+  Value multiply(int64_t number, Value sum, Type type);
+  bool emulate(NVVM::ConvertFloatToTF32Op op);
   bool emulate(NVVM::LdMatrixOp op);
   bool emulate(NVVM::StMatrixOp op);
   bool emulate(NVVM::MmaOp op);
@@ -120,21 +126,16 @@ bool Emulator::emulate(NVVM::LdMatrixOp op) {
       builder, arith::ConstantOp::create(builder, builder.getZeroAttr(bytes))
                    .getResult());
   builder.setInsertionPoint(op);
-  Value row =
-      buildBitcast(builder, branch.getResult(0), VectorType::get(4, word));
+  Value line = buildBitcast(builder, branch.getResult(0),
+                            VectorType::get(2, builder.getI64Type()));
+  callRuntime(builder, "heddleCpuOfferLine", nullptr,
+              vector::ToElementsOp::create(builder, line).getElements());
+  meet();
   SmallVector<Value> tiles;
-  for (int64_t tile = 0; tile < op.getNum(); ++tile) {
-    Value own = constant(0);
-    for (int64_t part = 0; part < 4; ++part) {
-      Value sent = from(vector::ExtractOp::create(builder, row, part),
-                        apply<arith::AddIOp>(group(), 8 * tile));
-      Value isOwn = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq,
-                                          member(), constant(part));
-      own = arith::SelectOp::create(builder, isOwn, sent, own);
-    }
-    tiles.push_back(op.getLayout() == NVVM::MMALayout::col ? transpose(own)
-                                                           : own);
-  }
+  for (int64_t tile = 0; tile < op.getNum(); ++tile)
+    tiles.push_back(callRuntime(
+        builder, "heddleCpuReceiveMatrix", word,
+        {constant(tile), constant(op.getLayout() == NVVM::MMALayout::col)}));
   op.replaceAllUsesWith(pack(op.getType(), tiles));
   return true;
 }
@@ -163,37 +164,57 @@ bool Emulator::emulate(NVVM::StMatrixOp op) {
   return true;
 }
 
-/// The values in one register, each as a `sum`.
-SmallVector<Value> Emulator::unpack(Value bits, NVVM::MMATypes kind, Type sum) {
-  using NVVM::MMATypes;
-  if (kind == MMATypes::f64)
-    return {bits};
-  if (kind == MMATypes::tf32)
-    return {buildBitcast(builder, apply<arith::AndIOp>(bits, -0x2000), sum)};
-  SmallVector<Value> values;
-  int64_t width = isa<FloatType>(sum)                            ? 16
-                  : kind == MMATypes::s8 || kind == MMATypes::u8 ? 8
-                                                                 : 4;
-  for (int64_t shift = 0; shift < 32; shift += width) {
-    Value part = arith::TruncIOp::create(builder, builder.getIntegerType(width),
-                                         apply<arith::ShRUIOp>(bits, shift));
-    if (width == 16)
-      part = arith::ExtFOp::create(builder, sum,
-                                   buildBitcast(builder, part,
-                                                kind == MMATypes::f16
-                                                    ? builder.getF16Type()
-                                                    : builder.getBF16Type()));
-    else if (kind == MMATypes::s8 || kind == MMATypes::s4)
-      part = arith::ExtSIOp::create(builder, sum, part);
-    else
-      part = arith::ExtUIOp::create(builder, sum, part);
-    values.push_back(part);
-  }
-  return values;
+/// In the order of `runtime::MatrixElement`.
+static constexpr std::array kElements = {
+    NVVM::MMATypes::f16, NVVM::MMATypes::bf16, NVVM::MMATypes::tf32,
+    NVVM::MMATypes::f64, NVVM::MMATypes::s8,   NVVM::MMATypes::u8,
+    NVVM::MMATypes::s4,  NVVM::MMATypes::u4};
+
+void Emulator::offer(bool isRight, NVVM::MMATypes kind, int64_t halves,
+                     ValueRange registers) {
+  SmallVector<Value> arguments = {
+      constant(isRight),
+      constant(llvm::find(kElements, kind) - kElements.begin()),
+      constant(halves), constant(static_cast<int64_t>(registers.size()))};
+  Type wide = builder.getI64Type();
+  for (Value one : registers)
+    arguments.push_back(
+        one.getType().isF64()
+            ? buildBitcast(builder, one, wide)
+            : arith::ExtUIOp::create(builder, wide,
+                                     buildBitcast(builder, one, word)));
+  arguments.resize(8, buildInt(builder, 0));
+  callRuntime(builder, "heddleCpuOfferOperand", nullptr, arguments);
 }
 
-/// A register of A holds a piece of row `group`, and one of B the same piece of
-/// column `group`. The lane sums columns `2 * member` and the next.
+/// An `f64` holds any sum of integers exactly.
+Value Emulator::multiply(int64_t number, Value sum, Type type) {
+  Type wide = builder.getF64Type();
+  Value start = convertScalarToDtype(builder, builder.getLoc(), sum, wide,
+                                     /*isUnsignedCast=*/false);
+  Value total = callRuntime(builder, "heddleCpuMultiply", wide,
+                            {constant(number), start});
+  if (type.isInteger())
+    total = arith::FPToSIOp::create(builder, builder.getI64Type(), total);
+  return convertScalarToDtype(builder, builder.getLoc(), total, type,
+                              /*isUnsignedCast=*/false);
+}
+
+bool Emulator::emulate(NVVM::ConvertFloatToTF32Op op) {
+  if (op.getRnd() != NVVM::FPRoundingMode::RNA ||
+      op.getSat() != NVVM::SaturationMode::NONE || op.getRelu())
+    return false;
+  Value isNan = arith::CmpFOp::create(builder, arith::CmpFPredicate::UNO,
+                                      op.getSrc(), op.getSrc());
+  Value rounded = apply<arith::AndIOp>(
+      apply<arith::AddIOp>(buildBitcast(builder, op.getSrc(), word), 0x1000),
+      -0x2000);
+  op.replaceAllUsesWith(
+      arith::SelectOp::create(builder, isNan, constant(INT32_MAX), rounded)
+          .getResult());
+  return true;
+}
+
 bool Emulator::emulate(NVVM::MmaOp op) {
   using NVVM::MMATypes;
   MMATypes fallback = op.getOperandA().front().getType().isF64()
@@ -201,62 +222,33 @@ bool Emulator::emulate(NVVM::MmaOp op) {
                           : MMATypes::f16;
   MMATypes kindA = op.getMultiplicandAPtxType().value_or(fallback),
            kindB = op.getMultiplicandBPtxType().value_or(fallback);
-  auto rows = static_cast<size_t>(op.getShape().getM() / 8);
-  if (!llvm::is_contained({MMATypes::f16, MMATypes::bf16, MMATypes::tf32,
-                           MMATypes::f64, MMATypes::s8, MMATypes::u8,
-                           MMATypes::s4, MMATypes::u4},
-                          kindA) ||
-      (kindA == MMATypes::f16 && rows == 1) ||
+  int64_t halves = op.getShape().getM() / 8;
+  if (!llvm::is_contained(kElements, kindA) ||
+      (kindA == MMATypes::f16 && halves == 1) || op.getOperandA().size() > 4 ||
       op.getIntOverflowBehavior() == NVVM::MMAIntOverflow::satfinite)
     return false;
-  SmallVector<Value> sums;
+  offer(/*isRight=*/false, kindA, halves, op.getOperandA());
+  offer(/*isRight=*/true, kindB, 1, op.getOperandB());
+  meet();
+
+  SmallVector<Value> sums, registers;
   for (Value value : op.getOperandC())
-    llvm::append_range(sums, isa<VectorType>(value.getType())
-                                 ? unpack(buildBitcast(builder, value, word),
-                                          MMATypes::f16, builder.getF32Type())
-                                 : SmallVector<Value>{value});
-  Type sum = sums.front().getType();
-  auto fetch = [&](Value value, Value lane, MMATypes kind) {
-    return unpack(
-        from(kind == MMATypes::f64 ? value : buildBitcast(builder, value, word),
-             lane),
-        kind, sum);
-  };
-  Value rowLane = apply<arith::MulIOp>(group(), 4),
-        columnLane = apply<arith::MulIOp>(member(), 8);
-  for (auto [step, piece] : llvm::enumerate(op.getOperandB()))
-    for (int64_t holder = 0; holder < 4; ++holder) {
-      std::array<SmallVector<Value>, 2> columns;
-      for (int64_t column : {0, 1})
-        columns[column] =
-            fetch(piece, apply<arith::AddIOp>(columnLane, 4 * column + holder),
-                  kindB);
-      for (size_t row = 0; row < rows; ++row) {
-        SmallVector<Value> own =
-            fetch(op.getOperandA()[step * rows + row],
-                  apply<arith::AddIOp>(rowLane, holder), kindA);
-        for (size_t column : {0, 1})
-          for (auto [x, y] : llvm::zip(own, columns[column])) {
-            Value &total = sums[2 * row + column];
-            total = isa<FloatType>(sum)
-                        ? Value(LLVM::FMAOp::create(builder, x, y, total))
-                        : Value(arith::AddIOp::create(
-                              builder, total,
-                              arith::MulIOp::create(builder, x, y)));
-          }
-      }
-    }
-  SmallVector<Value> registers;
-  ArrayRef<Value> rest = sums;
+    llvm::append_range(
+        sums,
+        isa<VectorType>(value.getType())
+            ? ValueRange(
+                  vector::ToElementsOp::create(builder, value).getElements())
+            : ValueRange(value));
+  int64_t number = 0;
   for (Type type : cast<LLVM::LLVMStructType>(op.getType()).getBody()) {
-    size_t count = isa<VectorType>(type) ? 2 : 1;
-    registers.push_back(count == 1 ? rest.front()
-                                   : arith::TruncFOp::create(
-                                         builder, type,
-                                         vector::FromElementsOp::create(
-                                             builder, VectorType::get(2, sum),
-                                             rest.take_front(2))));
-    rest = rest.drop_front(count);
+    SmallVector<Value> parts(isa<VectorType>(type) ? 2 : 1);
+    for (Value &part : parts) {
+      part = multiply(number, sums[number], getElementTypeOrSelf(type));
+      ++number;
+    }
+    registers.push_back(parts.size() == 1 ? parts.front()
+                                          : vector::FromElementsOp::create(
+                                                builder, type, parts));
   }
   op.replaceAllUsesWith(pack(op.getType(), registers));
   return true;
@@ -267,21 +259,30 @@ bool Emulator::emulate(NVVM::MmaOp op) {
 bool Emulator::emulate(NVVM::CpAsyncOp op) {
   int64_t size = op.getSize();
   auto bytes = VectorType::get(size, builder.getI8Type());
-  Value source = view(op.getSrc(), size), value;
-  if (op.getCpSize()) {
-    Value count = arith::IndexCastOp::create(builder, builder.getIndexType(),
-                                             op.getCpSize());
-    Value mask = vector::CreateMaskOp::create(
-        builder, bytes.clone(builder.getI1Type()), count);
-    Value zeros =
-        arith::ConstantOp::create(builder, builder.getZeroAttr(bytes));
-    value = vector::MaskedLoadOp::create(builder, bytes, source, zero(), mask,
-                                         zeros);
-  } else {
-    auto load = vector::LoadOp::create(builder, bytes, source, zero());
-    load.setAlignment(size);
-    value = load;
-  }
+  Value source = view(op.getSrc(), size),
+        present = op.getCpSize() ? op.getCpSize() : constant(size);
+  scf::IfOp branch = ifBelow(present, constant(size), bytes);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(bytes));
+  auto part = scf::ForOp::create(
+      builder, zero(),
+      arith::IndexCastOp::create(builder, builder.getIndexType(), present),
+      arith::ConstantIndexOp::create(builder, 1), zeros,
+      [&](OpBuilder &body, Location loc, Value byte, ValueRange carried) {
+        Value one = memref::LoadOp::create(body, loc, source, byte);
+        scf::YieldOp::create(body, loc,
+                             vector::InsertOp::create(body, loc, one,
+                                                      carried.front(),
+                                                      OpFoldResult(byte))
+                                 .getResult());
+      });
+  scf::YieldOp::create(builder, part.getResults());
+  builder.setInsertionPointToStart(branch.elseBlock());
+  auto load = vector::LoadOp::create(builder, bytes, source, zero());
+  load.setAlignment(size);
+  scf::YieldOp::create(builder, load.getResult());
+  builder.setInsertionPoint(op);
+  Value value = branch.getResult(0);
   vector::StoreOp::create(builder, value, view(op.getDst(), size), zero())
       .setAlignment(size);
   return true;
@@ -292,7 +293,7 @@ void heddle::emulateFragments(ModuleOp module) {
     bool isDone =
         llvm::TypeSwitch<Operation *, bool>(op)
             .Case<NVVM::LdMatrixOp, NVVM::StMatrixOp, NVVM::MmaOp,
-                  NVVM::CpAsyncOp>([](auto one) {
+                  NVVM::CpAsyncOp, NVVM::ConvertFloatToTF32Op>([](auto one) {
               return Emulator{{one.getLoc(), one}}.emulate(one);
             })
             // In order, nothing is left to wait for.

@@ -35,6 +35,9 @@ mlir::LogicalResult expandWarpOps(mlir::ModuleOp module);
 void emulateMatrices(mlir::ModuleOp module, bool inOrder);
 void emulateFragments(mlir::ModuleOp module);
 
+/// What `emulateFragments` calls where a whole warp must meet.
+constexpr llvm::StringLiteral kMeetName = "heddleCpuMeet";
+
 /// Gives each value of a type for which `convert` has another that type.
 void retype(mlir::Operation *root,
             llvm::function_ref<mlir::Type(mlir::Type)> convert);

@@ -41,6 +41,9 @@ static void defineFastExp(llvm::Module &kernels) {
   exp->setLinkage(llvm::GlobalValue::InternalLinkage);
   llvm::IRBuilder<> builder(
       llvm::BasicBlock::Create(kernels.getContext(), "", exp));
+  // Only an operand that allows it too is reassociated with this.
+  builder.getFastMathFlags().setAllowReassoc();
+  builder.getFastMathFlags().setNoSignedZeros();
   llvm::Value *scaled = builder.CreateFMul(
       exp->getArg(0),
       llvm::ConstantFP::get(builder.getFloatTy(), llvm::numbers::log2e));

@@ -13,12 +13,22 @@ using Candidates = llvm::SmallVector<Config>;
 Candidates listCandidates(KernelBuilder &builder, const Kernel &kernel);
 Candidates listCandidates(KernelBuilder &builder, const Nest &nest);
 
+Candidates listCandidates(KernelBuilder &builder,
+                          const AttentionKernel &kernel);
+/// Empty unless `kernel` is a contraction.
+Candidates listContractions(const Kernel &kernel, const Target &target);
+
 /// Why `config`, of a strategy that is among the candidates, cannot be built;
 /// or an empty string.
 std::string findObstacle(const Config &config, const Kernel &kernel,
                          const Target &target);
 std::string findObstacle(const Config &config, const Nest &nest,
                          const Target &target);
+
+std::string findObstacle(const Config &config, const AttentionKernel &kernel,
+                         const Target &target);
+std::string findContractionObstacle(const Config &config, const Kernel &kernel,
+                                    const Target &target);
 
 /// The best candidate that agrees with `given`, which may be null, or else one
 /// that is made to. Reports at `loc` why there is none.

@@ -15,8 +15,6 @@ static constexpr int64_t kMaxKept = 32;
 /// In a column, each lane costs every thread a total, in registers and in
 /// workgroup memory.
 static constexpr int64_t kMaxColumnLanes = 8;
-/// A slice of a contraction's sum has at least this many steps.
-static constexpr int64_t kMinSliceSteps = 128, kMaxSumSlices = 128;
 
 namespace {
 struct Lister {
@@ -36,7 +34,7 @@ struct Lister {
   void addTranspose();
   void addRows();
   void addColumns();
-  void addContraction();
+
   void addScan();
 };
 } // namespace
@@ -173,59 +171,6 @@ void Lister::addScan() {
   list.push_back({Strategy::Scan, {1}, 1, lanes, 1, splits == 1 ? 2 : 1});
 }
 
-void Lister::addContraction() {
-  std::optional<Contraction> shape = Contraction::match(kernel);
-  if (!shape)
-    return;
-  struct Tile {
-    int64_t rows, columns, depth, threads;
-  };
-  constexpr std::array<Tile, 9> tiles = {{{128, 128, 8, 256},
-                                          {64, 64, 16, 256},
-                                          {32, 64, 16, 128},
-                                          {64, 32, 16, 128},
-                                          {32, 32, 16, 64},
-                                          {16, 64, 16, 64},
-                                          {64, 16, 16, 64},
-                                          {16, 32, 16, 32},
-                                          {32, 16, 16, 32}}};
-  Index m = kernel.getVolume(shape->operands[0].dims);
-  Index n = kernel.getVolume(shape->operands[1].dims);
-  int64_t lanes = countLanes(planContraction);
-  bool isWide =
-      getElementBytes(kernel.reductions.front().second.combiner.getType()) >
-      target.bankBytes;
-  // Large tiles reuse more, but must be mostly full and enough to go round.
-  Candidates others;
-  for (auto [high, wide, depth, threads] : tiles) {
-    if (threads % target.warpSize != 0)
-      continue;
-    Index blocks =
-        kernel.getVolume(shape->batch) * divideUp(m, high) * divideUp(n, wide);
-    bool isLargest = high == tiles[0].rows;
-    int64_t splits = 1;
-    while (!isLargest && length.isStatic() && splits < kMaxSumSlices &&
-           blocks.isAtMost(target.cores / (2 * splits)) &&
-           length.constant >= 2 * splits * kMinSliceSteps)
-      splits *= 2;
-    bool suits =
-        !(high > tiles.back().columns && m.isAtMost(high / 2)) &&
-        !(wide > tiles.back().columns && n.isAtMost(wide / 2)) &&
-        !(isLargest && (isWide || blocks.isAtMost(target.cores * 2 / 3)));
-    Config config{Strategy::Contraction,
-                  {high, wide, depth},
-                  threads / target.warpSize,
-                  lanes,
-                  2,
-                  splits};
-    if (suits)
-      list.push_back(config);
-    else
-      others.insert(others.begin(), config);
-  }
-  list.append(others);
-}
-
 Candidates heddle::listCandidates(KernelBuilder &builder,
                                   const Kernel &kernel) {
   Lister lister{builder, kernel};
@@ -233,7 +178,7 @@ Candidates heddle::listCandidates(KernelBuilder &builder,
   lister.addPointwise();
   lister.addRows();
   lister.addColumns();
-  lister.addContraction();
+  lister.list.append(listContractions(kernel, builder.target));
   lister.addScan();
   // In the order of `Structure`.
   constexpr std::array favourites = {Strategy::Transpose,   Strategy::Rows,

@@ -9,30 +9,6 @@ using namespace heddle;
 /// More would only spill.
 static constexpr int64_t kMaxPerThread = 64;
 
-static std::string findContractionObstacle(const Config &config,
-                                           int64_t threads) {
-  int64_t rows = config.tile[0], columns = config.tile[1],
-          depth = config.tile[2];
-  int64_t each = rows * columns / threads;
-  if (!llvm::all_of(config.tile, llvm::isPowerOf2_64) || depth < 2 * kSquare ||
-      std::min(rows, columns) < 4 * kSquare)
-    return "a tile's sizes must be powers of two, of at least 16, 16 and 8";
-  if (each != kSquare * kSquare && each != 4 * kSquare * kSquare)
-    return llvm::formatv("each thread must get 16 or 64 results, and this tile "
-                         "has {0} for {1} threads",
-                         rows * columns, threads);
-  if (each != kSquare * kSquare && std::min(rows, columns) < 8 * kSquare)
-    return "with 64 results for each thread, a tile must be at least 32 by 32";
-  if (std::min(rows, columns) * depth < threads * kSquare)
-    return llvm::formatv("each thread must fetch at least {0} elements of each "
-                         "operand; make the tile deeper",
-                         kSquare);
-  if (std::max(rows, columns) * depth > threads * kMaxPerThread)
-    return "the threads cannot hold so much of an operand; make the tile less "
-           "deep";
-  return "";
-}
-
 static std::string findRowsObstacle(const Config &config, const Kernel &kernel,
                                     int64_t threads) {
   int64_t abreast = config.tile[0], kept = config.tile[1];
@@ -62,7 +38,7 @@ std::string heddle::findObstacle(const Config &config, const Kernel &kernel,
            "split";
   switch (config.strategy) {
   case Strategy::Contraction:
-    return findContractionObstacle(config, threads);
+    return findContractionObstacle(config, kernel, target);
   case Strategy::Rows:
     return findRowsObstacle(config, kernel, threads);
   case Strategy::Columns:

@@ -1,6 +1,7 @@
 // Completes the configuration that a user gives, or refuses it.
 
 #include "Candidates.h"
+#include "Schedule/Emit/Tiles.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -17,7 +18,7 @@ struct Description {
 } // namespace
 
 /// In the order of `Strategy`.
-static constexpr std::array<Description, 10> kStrategies = {{
+static constexpr std::array<Description, 11> kStrategies = {{
     {"pointwise", "linalg ops that fuse"},
     {"transpose", "no reduction, and an input that is dense along another "
                   "dimension than the output"},
@@ -28,6 +29,7 @@ static constexpr std::array<Description, 10> kStrategies = {{
      "dimensions of its own",
      true},
     {"scan", "a reduction that stores its running total", true},
+    {"attention", "a product, a softmax of its rows, and a product with that"},
     {"flat_loop", "a parallel loop with no results"},
     {"nested_loops", "a parallel loop with no results, and another in it"},
     {"reducing_loop", "an scf.parallel with results", true},
@@ -40,13 +42,11 @@ static const Description &describe(Strategy strategy) {
 
 ConfigAttr heddle::toAttribute(const Config &config, MLIRContext *context) {
   Builder builder(context);
-  auto unlessOne = [](int64_t value) {
-    return value == 1 ? std::nullopt : std::optional(value);
-  };
   return ConfigAttr::get(
       context, builder.getStringAttr(describe(config.strategy).name),
       config.tile.empty() ? nullptr : builder.getDenseI64ArrayAttr(config.tile),
-      config.warps, config.vector, unlessOne(config.stages),
+      config.warps, config.vector,
+      config.isOfTiles() ? std::optional(config.stages) : std::nullopt,
       describe(config.strategy).splits ? std::optional(config.splits)
                                        : std::nullopt);
 }
@@ -83,8 +83,10 @@ static std::string findCommonObstacle(const Config &config,
         "a vector must be a power of two, and the types, sizes "
         "and strides here allow at most {0}",
         candidate.vector);
-  if (config.stages != candidate.stages)
-    return llvm::formatv("it always has stages = {0}", candidate.stages);
+  if (config.stages != 1 && !config.isOfTiles())
+    return "it always has stages = 1";
+  if (config.stages < 1 || config.stages > kMaxStages)
+    return llvm::formatv("it takes from 1 to {0} stages", kMaxStages);
   int64_t most = describe(config.strategy).splits ? largest : 1;
   if (config.splits < 1 || config.splits > most)
     return llvm::formatv("it takes from 1 to {0} splits", most);

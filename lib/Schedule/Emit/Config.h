@@ -13,6 +13,7 @@ enum class Strategy : uint8_t {
   Columns,
   Contraction,
   Scan,
+  Attention,
   FlatLoop,
   NestedLoops,
   ReducingLoop,
@@ -25,6 +26,9 @@ struct Config {
   llvm::SmallVector<int64_t, 3> tile;
   int64_t warps = 1, vector = 1, stages = 1, splits = 1;
 
+  bool isOfTiles() const {
+    return strategy == Strategy::Contraction || strategy == Strategy::Attention;
+  }
   int64_t getThreads(const Target &target) const {
     return warps * target.warpSize;
   }

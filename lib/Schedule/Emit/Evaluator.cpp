@@ -19,11 +19,14 @@ Evaluator Evaluator::inside(Evaluator &outer) {
   return inner;
 }
 
-void Evaluator::bind(ArrayRef<unsigned> dims, Index number, int64_t count) {
-  for (auto [dim, index] :
-       llvm::zip(dims, delinearize(number, kernel.getSizes(dims))))
+void Evaluator::place(ArrayRef<unsigned> dims, ArrayRef<Index> indices) {
+  for (auto [dim, index] : llvm::zip(dims, indices))
     point[dim] = index;
   bound |= toSet(dims);
+}
+
+void Evaluator::bind(ArrayRef<unsigned> dims, Index number, int64_t count) {
+  place(dims, delinearize(number, kernel.getSizes(dims)));
   if (count > 1)
     std::tie(laneDim, lanes) = std::pair(dims.back(), count);
 }

@@ -17,6 +17,8 @@ public:
   /// Moves to the point numbered `number` among those of `dims`. With more than
   /// one lane, these are the next points along the last of `dims`.
   void bind(llvm::ArrayRef<unsigned> dims, Index number, int64_t lanes = 1);
+  /// Moves to `indices` along `dims`.
+  void place(llvm::ArrayRef<unsigned> dims, llvm::ArrayRef<Index> indices);
   Index getIndex(unsigned dim) const { return point[dim]; }
   int64_t getLanes() const { return lanes; }
 

@@ -45,13 +45,15 @@ static bool merge(Kernel &kernel, KernelBuilder &builder, unsigned outer,
   return true;
 }
 
-Kernel::Kernel(KernelBuilder &builder, const OpGroup &group) {
+Kernel::Kernel(KernelBuilder &builder, const OpGroup &group, bool keepsForm) {
   group.fuse(*this);
-  relaxSoftmax(*this);
-  structure = classify(*this);
   for (const Extent &extent : extents)
     sizes.push_back(builder.wrap(memref::getMixedSize(
         builder, builder.getLoc(), extent.buffer, extent.dim)));
+  if (keepsForm)
+    return;
+  relaxSoftmax(*this);
+  structure = classify(*this);
   for (Dims *dims : {&parallelDims, &reductionDims}) {
     makeFastest(*dims, findDensest(*dims));
     for (size_t place = dims->size(); place-- > 1;)

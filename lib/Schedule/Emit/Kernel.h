@@ -2,6 +2,7 @@
 #define HEDDLE_LIB_SCHEDULE_EMIT_KERNEL_H
 
 #include "KernelBuilder.h"
+#include "Partition/Attention.h"
 #include "Partition/Grouping.h"
 #include "Partition/Structure.h"
 
@@ -10,7 +11,8 @@ namespace heddle {
 /// A fusion that is about to be built, with its sizes at hand.
 struct Kernel : Fusion {
   /// Builds the sizes, and merges dimensions that memory does not tell apart.
-  Kernel(KernelBuilder &builder, const OpGroup &group);
+  /// With `keepsForm`, it is just what the group's `fuse` gives.
+  Kernel(KernelBuilder &builder, const OpGroup &group, bool keepsForm = false);
 
   llvm::SmallVector<Index> getSizes(llvm::ArrayRef<unsigned> dims) const {
     return llvm::map_to_vector(dims, [&](unsigned dim) { return sizes[dim]; });
@@ -25,6 +27,24 @@ struct Kernel : Fusion {
   llvm::SmallVector<Index> sizes;
   /// A parallel dimension whose points share out each row among them.
   std::optional<unsigned> sliceDim;
+};
+
+/// Three groups for which `isAttention` holds.
+struct AttentionKernel {
+  AttentionKernel(KernelBuilder &builder, llvm::ArrayRef<OpGroup> groups)
+      : scores(builder, groups[0], /*keepsForm=*/true),
+        softmax(builder, groups[1], /*keepsForm=*/true),
+        sums(builder, groups[2], /*keepsForm=*/true),
+        shape(Attention::match(scores, softmax, sums).value()) {}
+
+  /// The sizes of the heads of the keys and of the values, as tiles hold them.
+  std::array<int64_t, 2> getHeadSizes() const {
+    return {Attention::padHead(scores.getLength().constant),
+            Attention::padHead(sums.sizes[shape.column].constant)};
+  }
+
+  Kernel scores, softmax, sums;
+  Attention shape;
 };
 
 } // namespace heddle

@@ -145,6 +145,11 @@ void Assumptions::addAligned(Value buffer, int64_t count) {
       addMultiple(builder.wrap(stride), count);
 }
 
+Value Assumptions::buildTest() {
+  Value test = builder.isBelow(misfit, 1);
+  return test ? test : arith::ConstantIntOp::create(builder, 1, 1);
+}
+
 void Assumptions::choose(function_ref<void()> fast,
                          function_ref<void()> general) {
   if (isRefuted())

@@ -72,6 +72,8 @@ public:
 
   const Target &getTarget() const { return builder.target; }
   bool isRefuted() const { return misfit.isStatic() && misfit.constant != 0; }
+  /// Whether all assumptions hold.
+  mlir::Value buildTest();
   /// Builds `fast` and, if the host must test anything, `general` too.
   void choose(llvm::function_ref<void()> fast,
               llvm::function_ref<void()> general);

@@ -47,10 +47,9 @@ int64_t planScan(const Kernel &kernel, Assumptions &assumptions, int64_t most);
 
 void buildContraction(KernelBuilder &builder, Kernel &kernel,
                       const Config &config);
-int64_t planContraction(const Kernel &kernel, Assumptions &assumptions,
-                        int64_t most);
-/// A thread's part of a contraction's tile is made of squares of this side.
-constexpr int64_t kSquare = 4;
+
+void buildAttention(KernelBuilder &builder, const AttentionKernel &kernel,
+                    const Config &config);
 
 /// Builds a kernel of one sweep as two. `first` reduces each of `slices` slices
 /// of a row, and `second` the slices' totals, in a fixed order.

@@ -152,7 +152,13 @@ def scan(g: Graph, node: Choices) -> list[Tensor]:
     return g.generic(iterators, [(x, whole)], outs, body, [np.asarray(data.take(-1, axis)), data])
 
 
-def _contract(
+def choose_sum(node: Choices, x: Tensor) -> str:
+    """The type in which products of `x` are added up."""
+    wide = {"f16": "f32", "bf16": "f32", "i8": "i32"}.get(x.element, x.element)
+    return node.pick("sum", [wide, wide, wide, x.element])
+
+
+def contract(
     g: Graph,
     iterators: str,
     ins: list[tuple[Tensor, str]],
@@ -160,9 +166,14 @@ def _contract(
     product: Callable[[Array, Array], Array],
 ) -> list[Tensor]:
     (x, _), (y, _), init = *ins, out[0]
-    _fits(x, product(_sizes(x.data), _sizes(y.data)) + _sizes(init.data))
-    body = f"""%p = {x.arith("mulf", "muli")} %x0, %x1 : {x.element};
-      %r = {x.arith("addf", "addi")} %o0, %p : {x.element}; linalg.yield %r : {x.element}"""
+    _fits(init, product(_sizes(x.data), _sizes(y.data)) + _sizes(init.data))
+    require(not g.allows_tf32 or max(magnitude(x.data), magnitude(y.data)) <= LIMITS["f16"])
+    type_, factors, body = init.element, "%x0, %x1", ""
+    if type_ != x.element:
+        widen = f"{x.arith('extf', 'extsi')} %x{{0}} : {x.element} to {type_};"
+        factors, body = "%w0, %w1", "".join(f"%w{n} = {widen.format(n)}" for n in (0, 1))
+    body += f"""%p = {x.arith("mulf", "muli")} {factors} : {type_};
+      %r = {x.arith("addf", "addi")} %o0, %p : {type_}; linalg.yield %r : {type_}"""
     return g.generic(iterators, ins, [out], body, [product(x.data, y.data) + init.data])
 
 
@@ -173,12 +184,62 @@ def matmul(g: Graph, node: Choices) -> list[Tensor]:
     is_transposed = node.chance("transposed", 2)
     step = -1 if is_transposed else 1
     y = g.like(node, "other", (x.shape[-1], columns)[::step], x.element)
-    init = g.like(node, "init", (*x.shape[:-1], columns), x.element)
+    init = g.like(node, "init", (*x.shape[:-1], columns), choose_sum(node, x))
     ins = [(x, dims([*range(rank - 1), rank])), (y, dims([rank, rank - 1][::step]))]
     formula = "...k,nk->...n" if is_transposed else "...k,kn->...n"
-    return _contract(
+    return contract(
         g, "p" * rank + "r", ins, (init, dims(range(rank))), lambda a, b: np.einsum(formula, a, b)
     )
+
+
+def distance(g: Graph, node: Choices) -> list[Tensor]:
+    """A product over maxima and sums, which padding with zeros would change."""
+    x = g.pick(node)
+    require(len(x.shape) == 2)
+    columns, type_ = node.pick("columns", [8, 20, 64]), x.element
+    require(x.data.size * columns < 500_000)
+    y = g.like(node, "other", (x.shape[1], columns), type_)
+    init = g.like(node, "init", (x.shape[0], columns), type_)
+    sums = x.data[:, :, None] + y.data
+    _fits(x, sums)
+    body = f"""%s = {x.arith("addf", "addi")} %x0, %x1 : {type_};
+      %r = {x.arith("maximumf", "maxsi")} %o0, %s : {type_}; linalg.yield %r : {type_}"""
+    ins, data = [(x, "d0, d2"), (y, "d2, d1")], np.maximum(sums.max(1), init.data)
+    return g.generic("ppr", ins, [(init, "d0, d1")], body, [data])
+
+
+def attend(g: Graph, node: Choices) -> list[Tensor]:
+    q = g.pick(node)
+    require(q.element in ("f32", "f16", "bf16") and len(q.shape) == 2 and not g.has_specials)
+    require(magnitude(q.data) <= 16 and q.shape[1] <= 256)
+    rows, keys = q.shape[0], node.pick("keys", [8, 17, 64, 100, 600])
+    k = g.argument((keys, q.shape[1]), q.element)
+    v = g.argument((keys, node.pick("columns", [8, 32, 80, 128])), q.element)
+    zeros = g.fill((rows, keys), "f32", 0)
+    ins = [(q, "d0, d2"), (k, "d1, d2")]
+    (dots,) = contract(g, "ppr", ins, (zeros, "d0, d1"), lambda a, b: a @ b.T)
+
+    reach, data = node.pick("reach", [None, 0, 5, 70]), dots.data / 8
+    body = "%c = arith.constant 0.125 : f32; %s = arith.mulf %x0, %c : f32;"
+    if reach is None:
+        body += "linalg.yield %s : f32"
+    else:
+        data = np.where(np.arange(keys) <= np.arange(rows)[:, None] + reach, data, -np.inf)
+        body += f"""%i = linalg.index 0 : index; %j = linalg.index 1 : index;
+          %more = arith.constant {reach} : index; %last = arith.addi %i, %more : index;
+          %hides = arith.cmpi sgt, %j, %last : index; %low = arith.constant 0xFF800000 : f32;
+          %r = arith.select %hides, %low, %s : f32; linalg.yield %r : f32"""
+    out = g.empty(data.shape, "f32")
+    (logits,) = g.generic("pp", [(dots, "d0, d1")], [(out, "d0, d1")], body, [data])
+    powers = np.exp(data - data.max(1, keepdims=True))
+    op = f"linalg.softmax dimension(1) ins({logits.name} : {{0}}) outs({out.name} : {{0}}) -> {{0}}"
+    weights = g.define(op, powers / powers.sum(1, keepdims=True), "f32")
+    if q.element != "f32":
+        op = f"arith.truncf {weights.name} : {weights.type} to {{}}"
+        weights = g.define(op, weights.data, q.element)
+    ins, zeros = [(weights, "d0, d2"), (v, "d2, d1")], g.fill((rows, v.shape[1]), "f32", 0)
+    g.inexact.append(("rough", contract(g, "ppr", ins, (zeros, "d0, d1"), np.matmul)[0]))
+    return []
 
 
 def convolve(g: Graph, node: Choices) -> list[Tensor]:
@@ -191,10 +252,10 @@ def convolve(g: Graph, node: Choices) -> list[Tensor]:
     length = min(length, node.pick("length", [length, length, 1, 5]))
     require(length > 0 and x.data.size * filters < 500_000)
     y = g.like(node, "other", (filters, x.shape[0], width), x.element)
-    init = g.like(node, "init", (filters, length), x.element)
+    init = g.like(node, "init", (filters, length), choose_sum(node, x))
     places = np.arange(length)[:, None] * stride + np.arange(width) * dilation
     ins = [(x, f"d2, d1 * {stride} + d3 * {dilation}"), (y, "d0, d2, d3")]
-    return _contract(
+    return contract(
         g, "pprr", ins, (init, "d0, d1"), lambda a, b: np.einsum("clw,fcw->fl", a[:, places], b)
     )
 
@@ -206,5 +267,6 @@ def softmax(g: Graph, node: Choices) -> list[Tensor]:
     powers = np.exp(x.data - x.data.max(axis, keepdims=True))
     ends = f"ins({x.name} : {x.type}) outs({g.empty(x.shape, x.element).name} : {{0}})"
     data = powers / powers.sum(axis, keepdims=True)
-    g.inexact.append(g.define(f"linalg.softmax dimension({axis}) {ends} -> {{0}}", data, x.element))
+    weights = g.define(f"linalg.softmax dimension({axis}) {ends} -> {{0}}", data, x.element)
+    g.inexact.append(("near", weights))
     return []

@@ -58,13 +58,16 @@ class Tensor:
 class Graph:
     is_dynamic: bool
     has_specials: bool
+    allows_tf32: bool = False
+    # The most elements of a tensor.
+    limit: int = MAX_ELEMENTS
     out: Writer = field(default_factory=lambda: Writer(uses_affine=False))
     tensors: list[Tensor] = field(default_factory=list)
     # One for each argument: a tensor or a size.
     inputs: list[Tensor | int] = field(default_factory=list)
     sizes: dict[int, str] = field(default_factory=dict)
-    # Results that are rounded, and so feed nothing.
-    inexact: list[Tensor] = field(default_factory=list)
+    # Results that are rounded, and so feed nothing; each with its kind of tolerance.
+    inexact: list[tuple[str, Tensor]] = field(default_factory=list)
 
     def type(self, shape: Shape, element: str) -> str:
         # Sizes of 1 stay static, as front ends leave them.
@@ -90,7 +93,7 @@ class Graph:
         return tensor
 
     def argument(self, shape: Shape, element: str) -> Tensor:
-        require(np.prod(shape) <= MAX_ELEMENTS)
+        require(np.prod(shape) <= self.limit)
         rng = np.random.default_rng(len(self.inputs))
         most = 1 if np.prod(shape) > 4000 and LIMITS[element] < 2**20 else 3
         data = np.array(rng.integers(-most, most + 1, shape), np.float64)
@@ -103,7 +106,7 @@ class Graph:
         return self.out.value(f"arith.constant {text} : {element}")
 
     def empty(self, shape: Shape, element: str) -> Tensor:
-        require(np.prod(shape) <= MAX_ELEMENTS)
+        require(np.prod(shape) <= self.limit)
         sizes = ", ".join(size for size in map(self.size, shape) if size.startswith("%"))
         return self.define(f"tensor.empty({sizes}) : {{}}", np.zeros(shape), element)
 
@@ -114,7 +117,7 @@ class Graph:
 
     def define(self, op: str, data: Array, element: str) -> Tensor:
         """`op` has `{}` for its result's type."""
-        require(0 < data.size <= MAX_ELEMENTS and magnitude(data) <= LIMITS[element])
+        require(0 < data.size <= self.limit and magnitude(data) <= LIMITS[element])
         type_ = self.type(data.shape, element)
         text = op.replace("{}", type_).replace("{0}", type_)
         return Tensor(self.out.value(text), type_, element, np.asarray(data))

@@ -48,6 +48,8 @@ enum class Wait : uint8_t { None, Block, Warp, Shuffle, Counted, Arrive };
 /// same.
 constexpr int32_t kMatchingLanes = INT32_MIN;
 
+enum class MatrixElement : uint8_t { F16, Bf16, Tf32, F64, S8, U8, S4, U4 };
+
 /// Bits of `heddleBindArgument`'s flags.
 enum ArgumentFlag : uint8_t { NoAlias = 1, Written = 2 };
 
@@ -115,6 +117,17 @@ void heddleCpuWait(int32_t wait, int32_t site, const char *where,
 /// Comes before a wait for a shuffle; `heddleCpuReceive` comes after it.
 void heddleCpuOffer(int64_t value, int32_t sourceLane);
 int64_t heddleCpuReceive();
+/// The 16 bytes whose address the lane gives to `ldmatrix`, before its warp
+/// meets.
+void heddleCpuOfferLine(int64_t low, int64_t high);
+int32_t heddleCpuReceiveMatrix(int32_t matrix, int32_t isTransposed);
+/// The `count` registers of an operand of `mma.sync`, which has `halves` times
+/// eight lines. The left one comes first.
+void heddleCpuOfferOperand(int32_t isRight, int32_t element, int32_t halves,
+                           int32_t count, int64_t first, int64_t second,
+                           int64_t third, int64_t fourth);
+/// The lane's sum of that number, once its warp has met.
+double heddleCpuMultiply(int32_t number, double sum);
 }
 
 #endif // HEDDLE_RUNTIME_ABI_H

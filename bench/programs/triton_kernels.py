@@ -1,0 +1,85 @@
+"""A product and attention in Triton: `python triton_kernels.py SPEC` prints the PTX of one.
+
+SPEC is JSON, with the kernel's name, its operands' types, its warps and stages, and its constants.
+Sizes are constants and pointers are aligned, as they are for Heddle.
+"""
+
+import json
+import sys
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+
+def product(
+    a: Any,
+    b: Any,
+    c: Any,
+    m: tl.constexpr,
+    n: tl.constexpr,
+    k: tl.constexpr,
+    high: tl.constexpr,
+    wide: tl.constexpr,
+    deep: tl.constexpr,
+    a_is_deep: tl.constexpr,
+    b_is_deep: tl.constexpr,
+    total: tl.constexpr,
+) -> None:
+    rows = tl.program_id(0) * high + tl.arange(0, high)[:, None]
+    columns = tl.program_id(1) * wide + tl.arange(0, wide)[None, :]
+    steps = tl.arange(0, deep)
+    a += rows * k + steps[None, :] if a_is_deep else rows + steps[None, :] * m
+    b += columns * k + steps[:, None] if b_is_deep else columns + steps[:, None] * n
+    sums = tl.zeros((high, wide), tl.int32 if total == "i32" else tl.float32)
+    for _ in range(0, k, deep):
+        sums = tl.dot(tl.load(a), tl.load(b), sums, out_dtype=sums.dtype)
+        a += deep if a_is_deep else deep * m
+        b += deep if b_is_deep else deep * n
+    tl.store(c + rows * n + columns, sums)
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    out: Any,
+    length: tl.constexpr,
+    head: tl.constexpr,
+    high: tl.constexpr,
+    wide: tl.constexpr,
+    is_causal: tl.constexpr,
+) -> None:
+    """For causal attention, only its main loop: that over the keys that no mask touches."""
+    first, depth = tl.program_id(0) * high, tl.arange(0, head)
+    start = tl.program_id(1) * length * head
+    rows = start + (first + tl.arange(0, high))[:, None] * head + depth[None, :]
+    keys = start + tl.arange(0, wide)[:, None] * head + depth[None, :]
+    queries, scale = tl.load(q + rows), 1.4426950408889634 / head**0.5
+    peak, total = tl.full((high,), -float("inf"), tl.float32), tl.zeros((high,), tl.float32)
+    sums = tl.zeros((high, head), tl.float32)
+    for key in range(0, first if is_causal else length, wide):
+        scores = tl.dot(queries, tl.trans(tl.load(k + keys + key * head)))
+        higher = tl.maximum(peak, tl.max(scores, 1) * scale)
+        powers, decay = tl.exp2(scores * scale - higher[:, None]), tl.exp2(peak - higher)
+        total, peak = total * decay + tl.sum(powers, 1), higher
+        values = tl.load(v + keys + key * head)
+        sums = tl.dot(powers.to(values.dtype), values, sums * decay[:, None])
+    tl.store(out + rows, sums / total[:, None])
+
+
+def main(name: str, types: list[str], warps: int, stages: int, **constants: object) -> None:
+    kernel = triton.jit({"product": product, "attention": attention}[name])
+    signature = dict(zip(kernel.arg_names, [f"*{type}" for type in types], strict=False))
+    aligned = {(number,): [["tt.divisibility", 16]] for number in range(len(types))}
+    source = ASTSource(
+        kernel, signature | dict.fromkeys(constants, "constexpr"), constants, aligned
+    )
+    options = {"num_warps": warps, "num_stages": stages}
+    print(triton.compile(source, target=GPUTarget("cuda", 80, 32), options=options).asm["ptx"])
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

@@ -1,0 +1,389 @@
+#include "Tile/Threads.h"
+#include "Analysis/Aliasing.h"
+
+#include "heddle/Analysis/Access.h"
+#include "heddle/Analysis/Effects.h"
+#include "heddle/IR/Heddle.h"
+#include "heddle/Mapping/Report.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace heddle;
+
+using Kind = TileOp::Kind;
+
+SmallVector<Footprint> ThreadBuilder::getFootprints(Operation *op) const {
+  SmallVector<Footprint> footprints;
+  op->walk([&](MemoryEffectOpInterface nested) {
+    SmallVector<MemoryEffects::EffectInstance> effects;
+    nested.getEffects(effects);
+    for (const MemoryEffects::EffectInstance &effect : effects) {
+      bool writes = isa<MemoryEffects::Write>(effect.getEffect());
+      if (!effect.getValue() ||
+          !(writes || isa<MemoryEffects::Read>(effect.getEffect())))
+        continue;
+      Value root = findRoot(effect.getValue());
+      Footprint one = scratch.contains(root)
+                          ? scratch.at(root).getFootprint(writes)
+                          : Footprint{root, 0, 0, writes};
+      if (!program.byBuffer.contains(root) &&
+          !llvm::is_contained(footprints, one))
+        footprints.push_back(one);
+    }
+  });
+  return footprints;
+}
+
+/// What one access of `op` takes, and whether that may be a matrix.
+static std::pair<Layout, bool> describeAccess(const TileOp &op,
+                                              const TileUse &use) {
+  if (op.kind != Kind::Loop)
+    return {op.getLayout(use), op.matrixBytes != 0 && !use.writes};
+  Layout run = op.layout.value();
+  run.registers.images.truncate(llvm::Log2_64(op.run.length));
+  return {run.then(use.access), false};
+}
+
+/// The dimension of a tile along which `op` takes its runs, or else the last.
+static unsigned findFastest(const TileOp &op, const TileUse &use) {
+  const Shape &shape = use.tile->shape;
+  uint32_t run = op.kind == Kind::Loop
+                     ? use.access(op.shape.embed(op.run.dim).getSupport())
+                     : 0;
+  for (unsigned dim = 0; dim < shape.sizes.size(); ++dim)
+    if ((shape.embed(dim).getSupport() & run) != 0)
+      return dim;
+  return std::max<size_t>(shape.sizes.size(), 1) - 1;
+}
+
+void ThreadBuilder::allocateHome(Tile &tile, int64_t copies) {
+  SmallVector<std::pair<Layout, bool>> accesses;
+  unsigned dim = 0;
+  for (const TileOp &op : llvm::make_second_range(program.ops))
+    for (const TileUse &use : op.uses)
+      if (use.tile == &tile) {
+        dim = accesses.empty() ? findFastest(op, use) : dim;
+        accesses.push_back(describeAccess(op, use));
+      }
+  places[&tile] =
+      shared.allocate(tile.shape, tile.getElementType(), dim, accesses, copies);
+  copyCounts[&tile] = copies;
+}
+
+Fragment ThreadBuilder::read(const TileOp &op, const TileUse &use,
+                             uint32_t base) {
+  if (op.staysInRegisters(use))
+    return registers.at(use.tile);
+  auto [layout, mayUseMatrices] = describeAccess(op, use);
+  return shared.load(places.at(use.tile), layout, thread, base, mayUseMatrices);
+}
+
+void ThreadBuilder::write(const TileOp &op, const TileUse &use,
+                          Fragment fragment) {
+  if (op.staysInRegisters(use)) {
+    Fragment &own = registers[use.tile];
+    for (auto [number, value] : llvm::enumerate(own.values))
+      value = fragment[own.registers(number)];
+    return;
+  }
+  // The threads that share an element must all have read it.
+  Layout layout = op.getLayout(use);
+  const SharedTile &place = places.at(use.tile);
+  if (layout.getSpareBits() != 0)
+    fences.buildBarrier();
+  builder.when(shared.isOwner(layout),
+               [&] { shared.store(place, layout.threads, thread, fragment); });
+}
+
+/// Whether `op` leaves nothing of what `tile` held, and needs none of it.
+static bool overwrites(const TileOp &op, const Tile *tile) {
+  return op.isExact() && llvm::all_of(op.uses, [&](const TileUse &use) {
+           return use.tile != tile || use.writes;
+         });
+}
+
+void ThreadBuilder::buildOp(const TileOp &op) {
+  // The tiles in registers whose layout the op cannot use, and which it
+  // changes.
+  llvm::MapVector<Tile *, bool> passing;
+  SmallVector<Footprint> footprints = getFootprints(op.op);
+  for (const TileUse &use : op.uses) {
+    if (op.staysInRegisters(use))
+      continue;
+    Tile &tile = *use.tile;
+    if (tile.layout && !passing.contains(&tile)) {
+      const Layout &own = *tile.layout;
+      SharedTile place = places[&tile] =
+          shared.allocate(tile.shape, tile.getElementType(), std::nullopt,
+                          {{own, false}, describeAccess(op, use)});
+      tile.reason = "the op at " + describeLocation(op.op->getLoc()) +
+                    " needs another layout";
+      if (!overwrites(op, &tile)) {
+        fences.prepare(place.getFootprint(/*writes=*/true));
+        builder.when(shared.isOwner(own), [&] {
+          shared.store(place, own.threads, thread, registers.at(&tile));
+        });
+      }
+    }
+    if (tile.layout)
+      passing[&tile] |= use.writes;
+    footprints.push_back(places.at(&tile).getFootprint(use.writes));
+  }
+  fences.prepare(footprints);
+
+  if (op.kind == Kind::Product)
+    buildProduct(*this, op);
+  else if (op.kind == Kind::Reduction)
+    buildReduction(*this, op);
+  else
+    buildLoop(*this, op, values);
+  // A barrier within the op may have hidden these.
+  fences.record(footprints);
+
+  for (auto [tile, isChanged] : passing) {
+    SharedTile place = places.at(tile);
+    if (isChanged) {
+      fences.prepare(place.getFootprint(/*writes=*/false));
+      Fragment loaded = shared.load(place, tile->layout.value(), thread),
+               &own = registers[tile];
+      for (auto [number, value] : llvm::enumerate(own.values))
+        value = loaded[own.registers(number)];
+    }
+    shared.release(place);
+    places.erase(tile);
+  }
+}
+
+SmallVector<const Tile *> ThreadBuilder::findCarried(Operation *op) const {
+  llvm::SetVector<const Tile *> tiles;
+  for (const auto &[nested, work] : program.ops)
+    for (const TileUse &use : work.uses)
+      if (use.writes && use.tile->layout && op->isAncestor(nested) &&
+          !isDefinedIn(use.tile->buffer, op))
+        tiles.insert(use.tile);
+  return llvm::to_vector(tiles);
+}
+
+Values ThreadBuilder::collect(ValueRange scalars,
+                              ArrayRef<const Tile *> tiles) {
+  Values all(scalars);
+  for (const Tile *tile : tiles)
+    all.append(registers.at(tile).values);
+  return all;
+}
+
+void ThreadBuilder::restore(ValueRange all, ValueRange scalars,
+                            ArrayRef<const Tile *> tiles) {
+  auto next = all.begin();
+  for (Value scalar : scalars)
+    values.map(scalar, *next++);
+  for (const Tile *tile : tiles)
+    for (Value &value : registers[tile].values)
+      value = *next++;
+}
+
+void ThreadBuilder::buildFor(scf::ForOp loop) {
+  SmallVector<const Tile *> tiles = findCarried(loop);
+  Pipeline pipeline(*this, loop);
+  Values operands = llvm::map_to_vector(loop.getOperands(), [&](Value value) {
+    return values.lookupOrDefault(value);
+  });
+  Values initial = collect(
+      ValueRange(operands).drop_front(loop.getNumControlOperands()), tiles);
+  initial.append(pipeline.initial);
+  auto own = scf::ForOp::create(
+      builder, operands[0], operands[1], operands[2], initial,
+      [](OpBuilder &, Location, Value, ValueRange) {}, loop.getUnsignedCmp());
+  builder.setInsertionPointToEnd(own.getBody());
+  values.map(loop.getInductionVar(), own.getInductionVar());
+  restore(own.getRegionIterArgs(), loop.getRegionIterArgs(), tiles);
+  Values next;
+  fences.inRegion(/*repeats=*/true, [&] {
+    pipeline.beginIteration(
+        own.getInductionVar(),
+        own.getRegionIterArgs().take_back(pipeline.initial.size()));
+    Values scalars = buildBlock(*loop.getBody(), pipeline.fetches);
+    next = collect(scalars, tiles);
+    next.append(pipeline.endIteration());
+  });
+  scf::YieldOp::create(builder, next);
+  builder.setInsertionPointAfter(own);
+  restore(own.getResults(), loop.getResults(), tiles);
+  pipeline.finish();
+}
+
+void ThreadBuilder::buildIf(scf::IfOp branch) {
+  SmallVector<const Tile *> tiles = findCarried(branch);
+  Values before = collect({}, tiles);
+  SmallVector<Type> types(branch.getResultTypes());
+  llvm::append_range(types, ValueRange(before).getTypes());
+  auto own = scf::IfOp::create(builder, types,
+                               values.lookupOrDefault(branch.getCondition()),
+                               /*addThenBlock=*/true, /*addElseBlock=*/true);
+  for (auto [from, to] : llvm::zip(branch->getRegions(), own->getRegions())) {
+    builder.setInsertionPointToEnd(&to.front());
+    restore(before, {}, tiles);
+    Values scalars;
+    if (Region &region = from; !region.empty())
+      fences.inRegion(/*repeats=*/false,
+                      [&] { scalars = buildBlock(region.front()); });
+    scf::YieldOp::create(builder, collect(scalars, tiles));
+  }
+  builder.setInsertionPointAfter(own);
+  restore(own.getResults(), branch.getResults(), tiles);
+}
+
+void ThreadBuilder::buildAllocation(Operation *op) {
+  Value buffer = op->getResult(0);
+  if (const Tile *tile = program.byBuffer.lookup(buffer)) {
+    if (tile->layout)
+      registers[tile] = {
+          tile->layout->registers,
+          Values(tile->layout->registers.size(),
+                 arith::ConstantOp::create(
+                     builder, builder.getZeroAttr(tile->getElementType())))};
+    return;
+  }
+  auto type = cast<MemRefType>(buffer.getType());
+  Values sizes = llvm::map_to_vector(op->getOperands(), [&](Value size) {
+    return values.lookupOrDefault(size);
+  });
+  Value view = (scratch[buffer] =
+                    shared.allocate(type, boundBytes(buffer).value(), sizes))
+                   .view;
+  values.map(buffer, view.getType() == type ? view
+                                            : memref::MemorySpaceCastOp::create(
+                                                  builder, type, view));
+}
+
+Values ThreadBuilder::buildBlock(Block &block,
+                                 ArrayRef<const TileOp *> skipped) {
+  // A tile takes shared memory from the first statement that uses it to the
+  // last.
+  DenseMap<Operation *, SmallVector<Tile *>> firsts, lasts;
+  for (Operation &op : block) {
+    Tile *tile =
+        isAllocation(&op) ? program.byBuffer.lookup(op.getResult(0)) : nullptr;
+    if (!tile || tile->layout || places.contains(tile) || op.use_empty())
+      continue;
+    auto users = llvm::map_to_vector(op.getUsers(), [&](Operation *user) {
+      return block.findAncestorOpInBlock(*user);
+    });
+    auto [first, last] = std::minmax_element(
+        users.begin(), users.end(),
+        [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    firsts[*first].push_back(tile);
+    lasts[*last].push_back(tile);
+  }
+
+  for (Operation &op : block.without_terminator()) {
+    // What is being built comes first in the block loop.
+    if (Operation *own = thread.getDefiningOp()->getParentOp();
+        own->getBlock() == &block && !own->isBeforeInBlock(&op))
+      continue;
+    builder.setLoc(op.getLoc());
+    for (Tile *tile : firsts.lookup(&op))
+      allocateHome(*tile, 1);
+    if (const auto *found = program.ops.find(&op); found != program.ops.end()) {
+      if (!llvm::is_contained(skipped, &found->second))
+        buildOp(found->second);
+    } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      buildFor(loop);
+    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+      buildIf(branch);
+    } else if (isAllocation(&op)) {
+      buildAllocation(&op);
+    } else {
+      fences.prepare(getFootprints(&op));
+      builder.clone(op, values);
+    }
+    for (Tile *tile : lasts.lookup(&op))
+      shared.release(places.at(tile));
+  }
+  for (Operation &op : block)
+    if (isAllocation(&op) && scratch.contains(op.getResult(0)))
+      shared.release(scratch.at(op.getResult(0)));
+  return llvm::map_to_vector(
+      block.getTerminator()->getOperands(),
+      [&](Value value) { return values.lookupOrDefault(value); });
+}
+
+/// Such as "4 x 8": how many indices along each dimension `bits` tell apart.
+static std::string describeBits(const Shape &shape, ArrayRef<uint32_t> bits) {
+  SmallVector<std::string> counts;
+  for (unsigned dim = 0; dim < shape.sizes.size(); ++dim)
+    counts.push_back(std::to_string(BitMap{SmallVector<uint32_t, 8>(bits)}
+                                        .then(shape.extract(dim))
+                                        .getBasis()
+                                        .size()));
+  return counts.empty() ? "1" : llvm::join(counts, " x ");
+}
+
+ArrayAttr ThreadBuilder::describeTiles() const {
+  llvm::SetVector<Attribute> lines;
+  for (const Tile &tile : program.tiles) {
+    std::string text = llvm::formatv(
+        "{0}: {1} of {2} in ", describeLocation(tile.buffer.getLoc()),
+        describeBits(tile.shape,
+                     BitMap::identity(tile.shape.countBits()).images),
+        tile.getElementType());
+    if (tile.layout) {
+      ArrayRef<uint32_t> bits = tile.layout->threads.images;
+      size_t lanes = llvm::Log2_64(program.target.warpSize);
+      text +=
+          llvm::formatv("registers, {0} in each of {1} lanes of {2} warps",
+                        describeBits(tile.shape, tile.layout->registers.images),
+                        describeBits(tile.shape, bits.take_front(lanes)),
+                        describeBits(tile.shape, bits.drop_front(lanes)));
+      text += tile.reason.empty() ? "" : "; it passes through shared memory";
+    } else if (int64_t copies = copyCounts.lookup(&tile)) {
+      text += copies == 1
+                  ? "shared memory"
+                  : llvm::formatv("{0} stages of shared memory", copies).str();
+    } else {
+      continue;
+    }
+    lines.insert(builder.getStringAttr(
+        tile.reason.empty() ? text : text + ", since " + tile.reason));
+  }
+  for (const auto &[op, work] : program.ops)
+    if (work.kind == Kind::Product)
+      lines.insert(builder.getStringAttr(
+          describeLocation(op->getLoc()) + ": a product " +
+          (work.matrixBytes != 0 ? "on tensor cores" : "by multiply-adds")));
+  return builder.getArrayAttr(lines.getArrayRef());
+}
+
+int64_t heddle::buildThreads(const TileProgram &program, int64_t stages) {
+  KernelBuilder builder(&program.loop.getBody()->front(), program.target);
+  builder.setLoc(program.loop.getLoc());
+  auto getArenaType = [&](int64_t bytes) {
+    return MemRefType::get(
+        bytes, builder.getI8Type(), AffineMap(),
+        builder.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup));
+  };
+  auto arena = memref::AllocOp::create(
+      builder, getArenaType(1),
+      builder.getI64IntegerAttr(program.target.vectorBytes));
+  int64_t bytes = 0;
+  builder.forall(Level::Thread, program.threads, [&](Index number) {
+    auto loop = cast<scf::ForallOp>(builder.getBlock()->getParentOp());
+    // Whatever the block's shape.
+    loop.setMappingAttr(
+        builder.getArrayAttr(builder.getAttr<gpu::GPUThreadMappingAttr>(
+            gpu::MappingId::LinearDim0)));
+    ThreadBuilder threads(program, stages, builder, arena,
+                          arith::IndexCastUIOp::create(
+                              builder, builder.getI32Type(), number.value));
+    threads.buildBlock(*program.loop.getBody());
+    loop->setAttr(kEachThreadAttrName, threads.describeTiles());
+    bytes = threads.shared.getPeak();
+  });
+  arena.getResult().setType(getArenaType(bytes));
+  return bytes;
+}
