@@ -62,7 +62,9 @@ def _assemble(ptx: Path) -> tuple[float, int]:
     kernels = sass.parse(tools.run("nvdisasm", "--print-code", cubin).stdout).values()
     main = max(kernels, key=lambda code: sum(map(sass.matrices, code)))
     spills = sum(map(int, re.findall(r"(\d+) bytes spill stores", log)))
-    return sass.main_path(main, sass.matrices).per_element, spills
+    # Loads count as a little work, so that the path cannot skip the fetch of the next tiles.
+    path = sass.main_path(main, lambda one: sass.matrices(one) + sass.loads(one) / 2**16)
+    return path.instructions / int(path.elements), spills
 
 
 def _count_conflicts(case: Case, config: str, folder: Path) -> int:
@@ -75,7 +77,7 @@ def _count_conflicts(case: Case, config: str, folder: Path) -> int:
 
 
 def _compare(case: Case, folder: Path, runs: int) -> Iterator[Figure]:
-    flags = [case.path, *tools.input_flags(*full_inputs(case)), f"--target={CHIP}"]
+    flags = [str(case.path), *tools.input_flags(*full_inputs(case)), f"--target={CHIP}"]
     ours, theirs = (folder / f"{case.name.replace('/', '-')}{end}.ptx" for end in ("", "-triton"))
     (cost,) = measure([tools.HEDDLE, "compile", *flags, "-o", ours], runs=runs)
     most = 2 if "attention" in case.name else 1
@@ -99,7 +101,7 @@ def _compare(case: Case, folder: Path, runs: int) -> Iterator[Figure]:
         detail = f"{each:.2f} / {peer:.2f} at {config['tile']}"
         yield Figure(f"{case}: instructions for each MMA / Triton's", each / peer, detail, most=1.2)
     else:
-        yield Figure(f"{case}: instructions for each MMA", each, "no peer")
+        print(f"  {case}: instructions for each MMA: {each:.2f}, with no peer")
 
 
 def run(folder: Path, runs: int) -> Iterator[Figure]:

@@ -6,7 +6,6 @@ Sizes are constants and pointers are aligned, as they are for Heddle.
 
 import json
 import sys
-from typing import Any
 
 import triton
 import triton.language as tl
@@ -15,9 +14,9 @@ from triton.compiler import ASTSource
 
 
 def product(
-    a: Any,
-    b: Any,
-    c: Any,
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
     m: tl.constexpr,
     n: tl.constexpr,
     k: tl.constexpr,
@@ -31,21 +30,21 @@ def product(
     rows = tl.program_id(0) * high + tl.arange(0, high)[:, None]
     columns = tl.program_id(1) * wide + tl.arange(0, wide)[None, :]
     steps = tl.arange(0, deep)
-    a += rows * k + steps[None, :] if a_is_deep else rows + steps[None, :] * m
-    b += columns * k + steps[:, None] if b_is_deep else columns + steps[:, None] * n
+    left = rows * k + steps[None, :] if a_is_deep else rows + steps[None, :] * m
+    right = columns * k + steps[:, None] if b_is_deep else columns + steps[:, None] * n
     sums = tl.zeros((high, wide), tl.int32 if total == "i32" else tl.float32)
     for _ in range(0, k, deep):
-        sums = tl.dot(tl.load(a), tl.load(b), sums, out_dtype=sums.dtype)
+        sums = tl.dot(tl.load(a + left), tl.load(b + right), sums, out_dtype=sums.dtype)
         a += deep if a_is_deep else deep * m
         b += deep if b_is_deep else deep * n
     tl.store(c + rows * n + columns, sums)
 
 
 def attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    out: Any,
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
     length: tl.constexpr,
     head: tl.constexpr,
     high: tl.constexpr,

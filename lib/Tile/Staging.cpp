@@ -379,10 +379,11 @@ void Stager::stageProduct(KernelBuilder &builder, LinalgOp op) {
                    ArrayRef<unsigned> others) {
     TileOperand copy;
     Dims dims;
-    for (auto [number, dim] : llvm::enumerate(product.loops))
-      if (op.getMatchingIndexingMap(&operand).isFunctionOfDim(dim)) {
-        dims.push_back(dim);
-        copy.loops.push_back(static_cast<int64_t>(number));
+    for (int64_t number : {0, 2, 1})
+      if (op.getMatchingIndexingMap(&operand).isFunctionOfDim(
+              product.loops[number])) {
+        dims.push_back(product.loops[number]);
+        copy.loops.push_back(number);
       }
     copy.tile = buildTile(
         builder, select(current.steps, dims), type, [&](ArrayRef<Index> at) {

@@ -338,12 +338,20 @@ def test_masked_attention_with_grouped_heads(run, element, head, is_safe, scale)
 
 
 @pytest.mark.on_device
-def test_keys_behind_a_causal_mask_are_skipped(run):
+@pytest.mark.parametrize("flags", [[], ["--no-specialize"]], ids=["split", "whole"])
+def test_keys_behind_a_causal_mask_are_skipped(run, flags):
     case = CASES["tensor/causal_attention"]
     q, k, v = make_arrays(case, [(1, 600, 64), (1, 900, 64), (1, 900, 64)])
     expected = attend_causally(*(x.astype(float) for x in (q, k, v)))
     v[:, 640:] = np.nan
-    close(run(case.path.read_text(), q, k, v)["result0"], expected, 2e-3)
+    close(run(case.path.read_text(), q, k, v, flags=flags)["result0"], expected, 2e-3)
+
+
+@pytest.mark.on_device
+@pytest.mark.parametrize("name", ["tensor/attention", "tensor/causal_attention"])
+def test_many_keys_are_split_among_blocks(run, name):
+    verify(run, name, (9, 2309, 0))
+    assert re.findall(r"grid (\d+)", run.result.stdout) == ["16", "2"]
 
 
 def test_scores_that_are_returned_are_stored(run):

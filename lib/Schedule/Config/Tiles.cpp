@@ -10,6 +10,7 @@ using namespace heddle;
 
 /// A slice of a contraction's sum has at least this many steps.
 static constexpr int64_t kMinSliceSteps = 128, kMaxSumSlices = 128;
+static constexpr int64_t kMinSliceKeys = 256;
 /// No side of a tile is shorter, or longer.
 static constexpr int64_t kMinSide = 16, kMaxSide = 256;
 
@@ -183,6 +184,10 @@ Candidates heddle::listCandidates(KernelBuilder &builder,
         continue;
       Index blocks =
           kernel.sums.getVolume(kernel.shape.batch) * divideUp(queries, high);
+      while (keys.isStatic() && config.splits < kMaxSumSlices &&
+             blocks.isAtMost(target.cores / config.splits) &&
+             keys.constant >= 2 * config.splits * kMinSliceKeys)
+        config.splits *= 2;
       bool suits = config.stages > 1 &&
                    !(high > kMinSide && queries.isAtMost(high / 2)) &&
                    !(wide > kMinSide && keys.isAtMost(wide / 2)) &&

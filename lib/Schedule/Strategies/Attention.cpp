@@ -6,6 +6,7 @@
 #include "Schedule/Strategies/Strategies.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 
@@ -16,8 +17,14 @@ namespace {
 class Flash {
 public:
   Flash(KernelBuilder &builder, const AttentionKernel &kernel,
-        const Config &config, Index batch, Index firstQuery);
-  void build();
+        const Config &config, Index group, Index firstQuery);
+  /// Goes through slice `slice` of `slices` of the keys.
+  void addSlice(Index slice, int64_t slices);
+  /// Store, and take in, what a slice came to. `partials` has a row for each
+  /// slice, batch and query: its sums, then its maximum and its total.
+  void save(Value partials, Index slice);
+  void merge(Value partials, Index slice);
+  void finish();
 
 private:
   /// Builds the values of `root`'s fusion, for a point of the last product.
@@ -38,6 +45,10 @@ private:
   void reduceRows(Value tile, Value totals, vector::CombiningKind kind);
   Value buildLogit(Value score, Index query, Index key);
   void addKeys(Index firstKey);
+  /// Has `raise` raise the maxima, and scales the totals to match. Returns the
+  /// factors.
+  Value raisePeaks(function_ref<void()> raise);
+  void scaleResults(Value factors);
 
   KernelBuilder &builder;
   const AttentionKernel &kernel;
@@ -49,7 +60,7 @@ private:
   int64_t high, wide, depth = kernel.getHeadSizes()[0],
                       breadth = kernel.getHeadSizes()[1];
   SmallVector<Index> batch;
-  Index firstQuery;
+  Index group, firstQuery;
   Type single = builder.getF32Type();
   Value queryTile, results, peaks, totals;
   /// Whether the current keys all exist, and no causal mask hides any.
@@ -61,12 +72,18 @@ private:
 } // namespace
 
 Flash::Flash(KernelBuilder &builder, const AttentionKernel &kernel,
-             const Config &config, Index batch, Index firstQuery)
+             const Config &config, Index group, Index firstQuery)
     : builder(builder), kernel(kernel), scores(builder, kernel.scores),
       softmax(builder, kernel.softmax), sums(builder, kernel.sums),
       high(config.tile[0]), wide(config.tile[1]),
-      batch(delinearize(batch, kernel.sums.getSizes(kernel.shape.batch))),
-      firstQuery(firstQuery) {}
+      batch(delinearize(group, kernel.sums.getSizes(kernel.shape.batch))),
+      group(group), firstQuery(firstQuery) {
+  results =
+      buildFilledTile(builder, {high, breadth}, builder.getF32FloatAttr(0));
+  peaks =
+      buildFilledTile(builder, Index(high), builder.getF32FloatAttr(-INFINITY));
+  totals = buildFilledTile(builder, Index(high), builder.getF32FloatAttr(0));
+}
 
 Evaluator Flash::at(Evaluator &root, AffineMap map, Index query, Index key,
                     Index column) {
@@ -189,6 +206,30 @@ Value Flash::buildLogit(Value score, Index query, Index key) {
                 : logit;
 }
 
+Value Flash::raisePeaks(function_ref<void()> raise) {
+  Value before =
+      buildTile(builder, Index(high), single,
+                [&](ArrayRef<Index> row) { return builder.load(peaks, row); });
+  raise();
+  return buildTile(builder, Index(high), single, [&](ArrayRef<Index> row) {
+    Value earlier = builder.load(before, row),
+          decay = exp(earlier, builder.load(peaks, row));
+    builder.store(
+        arith::MulFOp::create(builder, builder.load(totals, row), decay),
+        totals, row);
+    return decay;
+  });
+}
+
+void Flash::scaleResults(Value factors) {
+  forEachPoint(builder, {high, breadth}, [&](ArrayRef<Index> point) {
+    Value sum = builder.load(results, point);
+    builder.store(
+        arith::MulFOp::create(builder, sum, builder.load(factors, point[0])),
+        results, point);
+  });
+}
+
 void Flash::addKeys(Index firstKey) {
   Value keyTile = fetchScored(firstKey, /*forKeys=*/true);
   Type narrow = shape.values.getType();
@@ -212,19 +253,8 @@ void Flash::addKeys(Index firstKey) {
                           firstKey + point[1]);
       });
 
-  Value before =
-      buildTile(builder, Index(high), single,
-                [&](ArrayRef<Index> row) { return builder.load(peaks, row); });
-  reduceRows(logits, peaks, vector::CombiningKind::MAXNUMF);
-  Value decays =
-      buildTile(builder, Index(high), single, [&](ArrayRef<Index> row) {
-        Value earlier = builder.load(before, row),
-              decay = exp(earlier, builder.load(peaks, row));
-        builder.store(
-            arith::MulFOp::create(builder, builder.load(totals, row), decay),
-            totals, row);
-        return decay;
-      });
+  Value decays = raisePeaks(
+      [&] { reduceRows(logits, peaks, vector::CombiningKind::MAXNUMF); });
   Value powers = builder.allocate({high, wide}, single);
   Value weights =
       buildTile(builder, {high, wide}, narrow, [&](ArrayRef<Index> point) {
@@ -234,36 +264,76 @@ void Flash::addKeys(Index firstKey) {
         return convert(power, narrow);
       });
   reduceRows(powers, totals, vector::CombiningKind::ADD);
-  forEachPoint(builder, {high, breadth}, [&](ArrayRef<Index> point) {
-    Value sum = builder.load(results, point);
-    builder.store(
-        arith::MulFOp::create(builder, sum, builder.load(decays, point[0])),
-        results, point);
-  });
+  scaleResults(decays);
   multiply(kernel.sums, weights, {valueTile, {2, 1}}, results);
 }
 
-void Flash::build() {
+void Flash::addSlice(Index slice, int64_t slices) {
   queryTile = fetchScored(firstQuery, /*forKeys=*/false);
-  results =
-      buildFilledTile(builder, {high, breadth}, builder.getF32FloatAttr(0));
-  peaks =
-      buildFilledTile(builder, Index(high), builder.getF32FloatAttr(-INFINITY));
-  totals = buildFilledTile(builder, Index(high), builder.getF32FloatAttr(0));
+  Index first = 0, last = keys;
+  if (slices > 1) {
+    Index length = divideUp(keys, slices * wide) * wide;
+    first = slice * length;
+    last = minimum(first + length, keys);
+  }
   // With many keys, those that need no test get a loop of their own.
-  Index clear = 0, end = shape.reach
-                             ? minimum(keys, firstQuery + (high + *shape.reach))
-                             : keys;
-  if ((isClear = (shape.reach || !keys.isMultipleOf(wide)) &&
-                 !keys.isAtMost(8 * wide)))
-    clear = (shape.reach
-                 ? maximum(minimum(keys, firstQuery + (1 + *shape.reach)), 0)
-                 : keys) /
+  Index clear = first;
+  isClear = (shape.reach || !keys.isMultipleOf(wide)) &&
+            !keys.isAtMost(8 * wide * slices);
+  if (isClear) {
+    clear = maximum(shape.reach ? minimum(last, firstQuery + (1 + *shape.reach))
+                                : last,
+                    first) /
             wide * wide;
-  builder.loop(0, clear, wide, [&](Index key) { addKeys(key); });
+    builder.loop(first, clear, wide, [&](Index key) { addKeys(key); });
+  }
   isClear = false;
-  builder.loop(clear, end, wide, [&](Index key) { addKeys(key); });
+  builder.loop(clear,
+               shape.reach ? minimum(last, firstQuery + (high + *shape.reach))
+                           : last,
+               wide, [&](Index key) { addKeys(key); });
+}
 
+void Flash::save(Value partials, Index slice) {
+  forEachPoint(builder, {high, breadth}, [&](ArrayRef<Index> point) {
+    builder.store(builder.load(results, point), partials,
+                  {slice, group, firstQuery + point[0], point[1]});
+  });
+  forEachPoint(builder, Index(high), [&](ArrayRef<Index> row) {
+    builder.store(builder.load(peaks, row), partials,
+                  {slice, group, firstQuery + row[0], breadth});
+    builder.store(builder.load(totals, row), partials,
+                  {slice, group, firstQuery + row[0], breadth + 1});
+  });
+}
+
+void Flash::merge(Value partials, Index slice) {
+  auto load = [&](Index row, Index column) {
+    return builder.load(partials, {slice, group, firstQuery + row, column});
+  };
+  scaleResults(raisePeaks([&] {
+    forEachPoint(builder, Index(high), [&](ArrayRef<Index> row) {
+      Value peak = builder.load(peaks, row);
+      builder.store(
+          arith::MaxNumFOp::create(builder, peak, load(row[0], breadth)), peaks,
+          row);
+    });
+  }));
+  auto add = [&](Value tile, ArrayRef<Index> point, Index column) {
+    Value own = load(point[0], breadth),
+          weight = exp(own, builder.load(peaks, point[0]));
+    Value term = arith::MulFOp::create(builder, load(point[0], column), weight);
+    builder.store(
+        arith::AddFOp::create(builder, builder.load(tile, point), term), tile,
+        point);
+  };
+  forEachPoint(builder, Index(high),
+               [&](ArrayRef<Index> row) { add(totals, row, breadth + 1); });
+  forEachPoint(builder, {high, breadth},
+               [&](ArrayRef<Index> point) { add(results, point, point[1]); });
+}
+
+void Flash::finish() {
   // A total of zero means that the whole row was hidden, or has no keys.
   Value factors = buildTile(
       builder, Index(high), single, [&](ArrayRef<Index> row) -> Value {
@@ -276,12 +346,7 @@ void Flash::build() {
         return arith::SelectOp::create(builder, isEmpty, constant(0),
                                        reciprocal);
       });
-  forEachPoint(builder, {high, breadth}, [&](ArrayRef<Index> point) {
-    Value sum = builder.load(results, point);
-    builder.store(
-        arith::MulFOp::create(builder, sum, builder.load(factors, point[0])),
-        results, point);
-  });
+  scaleResults(factors);
   forEachPoint(builder, {high, breadth}, [&](ArrayRef<Index> point) {
     Value sum = builder.load(results, point);
     Index query = firstQuery + point[0];
@@ -298,14 +363,38 @@ void Flash::build() {
 void heddle::buildAttention(KernelBuilder &builder,
                             const AttentionKernel &kernel,
                             const Config &config) {
-  Index tiles = divideUp(kernel.sums.sizes[kernel.shape.query], config.tile[0]);
-  builder.forall(
-      Level::Block, kernel.sums.getVolume(kernel.shape.batch) * tiles,
-      [&](Index block) {
-        // Under a causal mask the last queries take longest, and so go first.
-        Index tile =
-            kernel.shape.reach ? tiles - 1 - block % tiles : block % tiles;
-        Flash(builder, kernel, config, block / tiles, tile * config.tile[0])
-            .build();
-      });
+  Index groups = kernel.sums.getVolume(kernel.shape.batch),
+        tiles = divideUp(kernel.sums.sizes[kernel.shape.query], config.tile[0]);
+  auto launch = [&](int64_t slices, function_ref<void(Flash &, Index)> body) {
+    builder.forall(Level::Block, groups * tiles * slices, [&](Index block) {
+      SmallVector<Index> place = delinearize(block, {groups, tiles, slices});
+      // Under a causal mask the last queries take longest, and so go first.
+      Flash flash(builder, kernel, config, place[0],
+                  (kernel.shape.reach ? tiles - 1 - place[1] : place[1]) *
+                      config.tile[0]);
+      body(flash, place[2]);
+    });
+  };
+  if (config.splits == 1)
+    return launch(1, [](Flash &flash, Index) {
+      flash.addSlice(0, 1);
+      flash.finish();
+    });
+
+  // Rows of whole vectors.
+  int64_t more = builder.target.vectorBytes / builder.target.bankBytes;
+  Value partials =
+      builder.allocate({config.splits, groups, tiles * config.tile[0],
+                        kernel.getHeadSizes()[1] + more},
+                       builder.getF32Type());
+  launch(config.splits, [&](Flash &flash, Index slice) {
+    flash.addSlice(slice, config.splits);
+    flash.save(partials, slice);
+  });
+  launch(1, [&](Flash &flash, Index) {
+    builder.loop(0, config.splits, 1,
+                 [&](Index slice) { flash.merge(partials, slice); });
+    flash.finish();
+  });
+  memref::DeallocOp::create(builder, partials);
 }
