@@ -259,7 +259,9 @@ static bool dependsOnAbsentLanes(ModuleOp mapped, const Outputs &first,
 
 FailureOr<CheckReport> heddle::check(ModuleOp mapped, ModuleOp original,
                                      ArrayRef<Array> inputs,
-                                     const CheckOptions &options) {
+                                     const CheckOptions &given) {
+  CheckOptions options = given;
+  options.leastRtol = std::max(options.leastRtol, findLeastRtol(mapped));
   CheckReport report;
   Location loc = mapped.lookupSymbol(options.entry)->getLoc();
   if (Operation *op = original ? findOpWithoutOrder(original) : nullptr) {

@@ -1,5 +1,8 @@
 #include "Compare.h"
 
+#include "heddle/IR/Heddle.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 using namespace mlir;
 using namespace heddle;
 
@@ -8,6 +11,19 @@ static double getDefaultRtol(Type element) {
          : element.isF32() ? 1e-4
          : element.isF16() ? 1e-2
                            : 5e-2;
+}
+
+double heddle::findLeastRtol(ModuleOp mapped) {
+  double least = 0;
+  mapped.walk([&](Operation *op) {
+    // tf32 has the precision of f16.
+    if (isa<NVVM::ConvertFloatToTF32Op>(op))
+      least =
+          std::max(least, getDefaultRtol(Float16Type::get(op->getContext())));
+    else if (isa<arith::TruncFOp>(op) && op->hasAttr(kNarrowedAttrName))
+      least = std::max(least, getDefaultRtol(op->getResult(0).getType()));
+  });
+  return least;
 }
 
 /// The size of a typical element. Errors from cancellation scale with this, not
@@ -34,7 +50,8 @@ std::vector<int64_t> heddle::findDifferences(const Array &expected,
   if (expected.bytes == actual.bytes)
     return differences;
   bool isFloat = expected.isFloat();
-  double rtol = options.rtol.value_or(getDefaultRtol(expected.element));
+  double rtol = options.rtol.value_or(
+      std::max(getDefaultRtol(expected.element), options.leastRtol));
   double atol =
       options.atol.value_or(isFloat ? rtol * getMedianMagnitude(expected) : 0);
   auto matches = [&](int64_t index) {

@@ -10,6 +10,10 @@ namespace heddle {
 std::vector<int64_t> findDifferences(const Array &expected, const Array &actual,
                                      const CheckOptions &options);
 
+/// The rtol of the narrowest type to which the kernels of `mapped` round a
+/// value that the original does not, or 0.
+double findLeastRtol(mlir::ModuleOp mapped);
+
 } // namespace heddle
 
 #endif // HEDDLE_LIB_CHECK_COMPARE_H

@@ -70,13 +70,11 @@ Status heddle::checkCommand(Job &job) {
   if (failed(job.map()) || !(inputs = job.getArrays()))
     return Status::Refused;
 
-  // tf32 has the precision of f16.
-  std::optional<double> rtol =
-      options.rtol || !options.allowsTf32 ? options.rtol : 1e-2;
   std::optional<CheckReport> report = [&] {
     RunGuard guard(options);
     return check(*job.program, original.get(), *inputs,
-                 {job.getCompileOptions(), job.entry, rtol, options.atol,
+                 {job.getCompileOptions(), job.entry, options.rtol,
+                  options.atol,
                   /*countsTraffic=*/options.json || options.counters});
   }();
   if (!report)

@@ -15,8 +15,12 @@ using Kind = vector::CombiningKind;
 /// With larger heads, a thread's sums would not fit its registers.
 static constexpr int64_t kMaxHead = 256;
 
+/// A rounding to fewer than 16 bits is the author's purpose, and stays.
 static Value skipCasts(Value value) {
-  while (isa_and_present<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
+  while (
+      isa_and_present<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()) &&
+      value.getType().isIntOrFloat() &&
+      value.getType().getIntOrFloatBitWidth() >= 16)
     value = value.getDefiningOp()->getOperand(0);
   return value;
 }
@@ -46,7 +50,7 @@ math::ExpOp heddle::findPowers(const Fusion &fusion, Value total,
   bool startsLow =
       !peak.start ||
       (matchPattern(peak.start, m_ConstantFloat(&start)) &&
-       (start.isNaN() ||
+       ((start.isNaN() && peak.combiner.kind == Kind::MAXNUMF) ||
         (start.isNegative() && (start.isInfinity() || start.isLargest()))));
   return peak.term && skip(peak.term) == skip(gap.getLhs()) && startsLow &&
                  llvm::is_contained({Kind::MAXIMUMF, Kind::MAXNUMF},

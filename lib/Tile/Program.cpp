@@ -73,13 +73,21 @@ static Shape getShape(scf::ParallelOp loop) {
   return shape;
 }
 
+/// Whether `op`, which is in a block loop, is among its `findStatements`.
+static bool isStatement(Operation *op) {
+  do
+    op = op->getParentOp();
+  while (isa<scf::ForOp, scf::IfOp>(op));
+  return isMappedLoop(op);
+}
+
 /// The loop that gives each index of `access`, or -1 for 0, if it touches an
 /// element of `shape` for each point of the loop around it.
 static std::optional<SmallVector<int64_t>> findLoops(Operation *access,
                                                      const Shape &shape) {
   auto loop = dyn_cast<scf::ParallelOp>(access->getParentOp());
   if (!loop || !isa<memref::LoadOp, memref::StoreOp>(access) ||
-      loop->getParentOfType<scf::ParallelOp>())
+      !isStatement(loop))
     return std::nullopt;
   Shape space = getShape(loop);
   SmallVector<int64_t> loops;
@@ -115,7 +123,8 @@ std::optional<Shape> heddle::findTileShape(Value buffer, scf::ForallOp loop) {
       return std::nullopt;
   }
   bool isTile = llvm::all_of(buffer.getUsers(), [&](Operation *user) {
-    return isa<linalg::LinalgOp>(user) || findLoops(user, shape);
+    return (isa<linalg::LinalgOp>(user) && isStatement(user)) ||
+           findLoops(user, shape);
   });
   return isTile ? std::optional(shape) : std::nullopt;
 }

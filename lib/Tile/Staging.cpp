@@ -322,7 +322,14 @@ static Operation *findAccumulatingLoop(LinalgOp op, const Chunks &chunks) {
     });
     Dims kept;
     op.getParallelDims(kept);
-    if (isTouched || isRead || isDefinedIn(output, loop) ||
+    // Whether the loops run at all is tested before them.
+    bool isTestable = !loop.getUnsignedCmp();
+    for (Operation *inner = op->getParentOp(); inner != loop;
+         inner = inner->getParentOp())
+      isTestable &=
+          llvm::none_of(inner->getOperands().take_front(2),
+                        [&](Value bound) { return isDefinedIn(bound, loop); });
+    if (isTouched || isRead || !isTestable || isDefinedIn(output, loop) ||
         llvm::any_of(kept,
                      [&](unsigned dim) { return chunks.isDivided(dim); }) ||
         !op.getMatchingIndexingMap(op.getDpsInitOperand(0))
@@ -363,10 +370,17 @@ void Stager::stageProduct(KernelBuilder &builder, LinalgOp op) {
   op.getParallelDims(kept);
   op.getReductionDims(reduced);
 
-  // A loop that is not the product's own may have no iterations.
+  // A loop that is not the product's own may have no iterations, and so may one
+  // that the current point is outside of.
   auto isInside = [&](const Chunks &current, ArrayRef<unsigned> dims,
                       ArrayRef<Index> offsets, ArrayRef<unsigned> others) {
     Values tests;
+    for (auto around = op->getParentOfType<scf::ForOp>();
+         around && !around->isAncestor(builder.getBlock()->getParentOp());
+         around = around->getParentOfType<scf::ForOp>())
+      tests.push_back(builder.createOrFold<arith::CmpIOp>(
+          arith::CmpIPredicate::slt, around.getLowerBound(),
+          around.getUpperBound()));
     for (auto [dim, offset] : llvm::zip(dims, offsets))
       if (!current.extents[dim].is(current.steps[dim]))
         tests.push_back(builder.isBelow(offset, current.extents[dim]));

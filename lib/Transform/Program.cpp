@@ -79,35 +79,54 @@ bool heddle::isAlreadyApplied(ModuleOp schedule, ModuleOp program,
   return failed(applySchedule(*copy, *steps, target));
 }
 
-/// Distributes tiles before the mapping ops that end `steps`, unless any other
-/// step may still work on them.
-static void addDistribution(Block &steps) {
-  Operation *first = nullptr;
-  DenseI64ArrayAttr block;
+/// The mapping ops that end `steps`, so that no other step works on their
+/// tiles.
+static SmallVector<Operation *> findLastMappings(Block &steps) {
+  SmallVector<Operation *> mappings;
   for (Operation &op : llvm::reverse(steps.without_terminator())) {
-    if (isa<HeddleMapForallToBlocksOp, HeddleMapNestedForallToThreadsOp,
-            HeddleMapForallOp>(op)) {
-      // These leave the barriers, or the warps, to the author.
-      if (op.hasAttr("unguarded") ||
-          op.getAttr("sync_after_distribute") ==
-              BoolAttr::get(op.getContext(), false) ||
-          op.hasAttr("warp_size"))
-        return;
-      first = &op;
-      block = block ? block : op.getAttrOfType<DenseI64ArrayAttr>("block_dims");
-    } else if (!llvm::is_contained({"transform.structured.match",
-                                    "transform.print", "transform.apply_cse"},
-                                   op.getName().getStringRef())) {
+    if (!isa<HeddleMapForallToBlocksOp, HeddleMapNestedForallToThreadsOp,
+             HeddleMapForallOp>(op)) {
+      if (llvm::is_contained({"transform.structured.match", "transform.print",
+                              "transform.apply_cse"},
+                             op.getName().getStringRef()))
+        continue;
       break;
     }
+    // These leave the barriers, or the warps, to the author.
+    if (op.hasAttr("unguarded") || op.hasAttr("warp_size") ||
+        op.getAttr("sync_after_distribute") ==
+            BoolAttr::get(op.getContext(), false))
+      return {};
+    mappings.insert(mappings.begin(), &op);
   }
-  if (!first)
-    return;
-  OpBuilder builder(first);
-  Value root = first->getOperand(0);
-  first->setOperand(0, HeddleDistributeOp::create(
-                           builder, first->getLoc(), root.getType(), root,
-                           block, first->getAttrOfType<StringAttr>("target")));
+  return mappings;
+}
+
+/// Distributes tiles before each of those that maps blocks, for the block that
+/// its kernels will get, if only one is possible.
+static void addDistribution(Block &steps) {
+  SmallVector<Operation *> mappings = findLastMappings(steps);
+  for (auto [number, op] : llvm::enumerate(mappings)) {
+    llvm::SetVector<Attribute> blocks;
+    if (isa<HeddleMapForallOp>(op))
+      blocks.insert(op->getAttr("block_dims"));
+    for (Operation *later : ArrayRef(mappings).drop_front(number + 1))
+      if (Operation *source = later->getOperand(0).getDefiningOp();
+          isa<HeddleMapForallToBlocksOp>(op) &&
+          !isa<HeddleMapForallToBlocksOp>(later) &&
+          (source == op || !llvm::is_contained(mappings, source)))
+        blocks.insert(later->getAttr("block_dims"));
+    if (isa<HeddleMapNestedForallToThreadsOp>(op) || blocks.size() > 1)
+      continue;
+    OpBuilder builder(op);
+    Value root = op->getOperand(0);
+    op->setOperand(0, HeddleDistributeOp::create(
+                          builder, op->getLoc(), root.getType(), root,
+                          blocks.empty() ? nullptr
+                                         : cast_if_present<DenseI64ArrayAttr>(
+                                               blocks.front()),
+                          op->getAttrOfType<StringAttr>("target")));
+  }
 }
 
 static LogicalResult interpret(ModuleOp program, ModuleOp schedule,
@@ -192,6 +211,13 @@ static LogicalResult finishLaunches(ModuleOp program, MappingOptions options) {
     if (failed(mapKernels(launch, options)))
       return failure();
   }
+  program.walk([](linalg::LinalgOp op) {
+    if (auto launch = op->getParentOfType<gpu::LaunchOp>();
+        launch && hasOneThread(launch) && countSteps(op) > 4096)
+      emitWarning(op.getLoc())
+          << "the schedule leaves this on the one thread of its block; end the "
+             "schedule with its mapping, or add transform.heddle.distribute";
+  });
   return success();
 }
 

@@ -20,7 +20,7 @@ static void expect(bool holds, const char *law) {
 static void printFragments(int64_t bytes) {
   Shape shape{{16, 8, 32 / bytes}};
   Instruction one(shape, bytes);
-  for (auto [name, layout, first, second] :
+  for (const auto &[name, layout, first, second] :
        {std::tuple("left", one.left, 0, 2),
         std::tuple("right", one.right, 1, 2),
         std::tuple("sums", one.sums, 0, 1)})

@@ -10,7 +10,7 @@ import pytest
 from running import BLOCKS, THREADS, close, floats, same, schedule
 
 from scripts import tools
-from scripts.cases import load_cases
+from scripts.cases import load_cases, read_case
 
 CASES = {case.name: case for case in load_cases("tensor", "tiles")}
 PROGRAM_DIR = Path(__file__).with_name("programs")
@@ -304,6 +304,19 @@ def test_what_stays_on_one_thread_gets_a_warning(run):
     assert "one thread of its block, since the block's buffers do not fit" in run.result.stderr
 
 
+@pytest.mark.parametrize("case", [read_case(path) for path in sorted(PROGRAM_DIR.glob("tiles/*"))])
+def test_awkward_programs_pass_check(case):
+    assert "the results match" in tools.heddle("check", case.path, *case.input_flags).stdout
+    assert "linalg.matmul" not in tools.heddle("map", case.path).stdout
+
+
+def test_a_step_after_the_mapping_leaves_tiles_with_a_warning(run):
+    case = CASES["tiles/scheduled_matmul"]
+    step = "transform.apply_dce to %launch : !op\n transform.yield"
+    result = run.start(case.path.read_text().replace("transform.yield", step), *case.inputs)
+    assert "leaves this on the one thread of its block" in result.stderr
+
+
 def attention(element, head, is_safe):
     text = (PROGRAM_DIR / "masked_attention.mlir").read_text().replace("x32x", f"x{head}x")
     if element == "f32":
@@ -345,6 +358,15 @@ def test_keys_behind_a_causal_mask_are_skipped(run, flags):
     expected = attend_causally(*(x.astype(float) for x in (q, k, v)))
     v[:, 640:] = np.nan
     close(run(case.path.read_text(), q, k, v, flags=flags)["result0"], expected, 2e-3)
+
+
+@pytest.mark.parametrize("start", ["0xFF800000", "0x7FC00000", "50.0"])
+def test_only_a_true_softmax_is_attention(check, start):
+    fill = f"%first = arith.constant {start} : f32\n %lows = linalg.fill ins(%first"
+    program = attention("f16", 32, False).replace("%lows = linalg.fill ins(%low", fill)
+    inputs = tools.input_flags("4x70x32xf16", "2x90x32xf16", "2x90x32xf16", "70x90xi1", "0.25")
+    report = check.report(program, *inputs)
+    assert not report["findings"] and (report["launches"] == 1) == (start == "0xFF800000")
 
 
 @pytest.mark.on_device

@@ -80,6 +80,8 @@ struct CheckOptions {
   std::optional<double> rtol, atol;
   /// Whether to count sectors and bank conflicts, which takes time.
   bool countsTraffic = true;
+  /// The least default rtol. `check` raises it to suit what a kernel narrows.
+  double leastRtol = 0;
 };
 
 /// Runs `mapped` under instrumentation and, unless `original` is null, compares

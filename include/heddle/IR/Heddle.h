@@ -39,6 +39,10 @@ constexpr llvm::StringLiteral kRoundedAttrName = "heddle.rounded";
 /// On a product of `f32`: its operands may be rounded to tf32.
 constexpr llvm::StringLiteral kTf32AttrName = "heddle.tf32";
 
+/// On an `arith.truncf`: the original has no such rounding, or has it
+/// elsewhere.
+constexpr llvm::StringLiteral kNarrowedAttrName = "heddle.narrowed";
+
 /// On a thread loop: it is the code of each thread of the block, with barriers
 /// of its own, and so needs exactly one thread for each iteration.
 constexpr llvm::StringLiteral kEachThreadAttrName = "heddle.each_thread";

@@ -43,7 +43,7 @@ Value heddle::buildFilledTile(KernelBuilder &builder, ArrayRef<Index> sizes,
 Value heddle::buildAll(KernelBuilder &builder, ArrayRef<Value> conditions) {
   Value all;
   for (Value condition : conditions)
-    if (condition)
+    if (condition && !isConstantIntValue(condition, -1))
       all = all ? arith::AndIOp::create(builder, all, condition) : condition;
   return all;
 }

@@ -4,6 +4,7 @@
 #include "Partition/Indexing.h"
 #include "Schedule/Emit/Tiles.h"
 #include "Schedule/Strategies/Strategies.h"
+#include "heddle/IR/Heddle.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -261,7 +262,11 @@ void Flash::addKeys(Index firstKey) {
         Value logit = builder.load(logits, point),
               power = exp(logit, builder.load(peaks, point[0]));
         builder.store(power, powers, point);
-        return convert(power, narrow);
+        Value weight = convert(power, narrow);
+        if (weight != power)
+          weight.getDefiningOp()->setAttr(kNarrowedAttrName,
+                                          builder.getUnitAttr());
+        return weight;
       });
   reduceRows(powers, totals, vector::CombiningKind::ADD);
   scaleResults(decays);
