@@ -25,3 +25,8 @@ if(HEDDLE_SANITIZE)
     target_link_libraries(heddle-fuzz-${name} PRIVATE HeddleExecution)
   endforeach()
 endif()
+
+# The example is a project of its own. This tells clang-tidy how it is compiled.
+add_library(heddle-example OBJECT EXCLUDE_FROM_ALL ../examples/compiler/Main.cpp)
+heddle_configure(heddle-example)
+target_link_libraries(heddle-example PRIVATE HeddleTransform)

@@ -92,8 +92,9 @@ static SmallVector<Operation *> findLastMappings(Block &steps) {
         continue;
       break;
     }
-    // These leave the barriers, or the warps, to the author.
+    // These leave the barriers, or the numbering of threads, to the author.
     if (op.hasAttr("unguarded") || op.hasAttr("warp_size") ||
+        op.hasAttr("warp_dims") || op.hasAttr("linear_dims") ||
         op.getAttr("sync_after_distribute") ==
             BoolAttr::get(op.getContext(), false))
       return {};

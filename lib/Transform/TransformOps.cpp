@@ -88,10 +88,12 @@ mapKernels(MapOp op, MappingOptions options, bool generateLaunch,
   auto roots = llvm::to_vector(state.getPayloadOps(op.getRoot()));
 
   // With blocks alone, a later step may still choose any block.
-  if (failed(distribute(rewriter, roots,
-                        {options.target, 0, /*onlyAutomatic=*/true,
-                         /*forAnyBlock=*/options.levels == Levels::Blocks},
-                        options.blockDims)))
+  bool forAnyBlock = options.levels == Levels::Blocks || options.warpSize ||
+                     !options.warpDims.empty() || !options.linearDims.empty();
+  if (failed(
+          distribute(rewriter, roots,
+                     {options.target, 0, /*onlyAutomatic=*/true, forAnyBlock},
+                     options.blockDims)))
     return op.emitDefiniteFailure() << "the tiles could not be distributed";
   SmallVector<Diagnostic> refusals;
   FailureOr<KernelPlans> plans;
