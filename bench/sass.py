@@ -67,7 +67,7 @@ def products(instruction: Instruction) -> float:
 
 
 def matrices(instruction: Instruction) -> float:
-    return instruction.opcode in ("HMMA", "IMMA")
+    return instruction.opcode in ("HMMA", "IMMA", "HGMMA", "IGMMA")
 
 
 @dataclass(frozen=True)

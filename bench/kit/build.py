@@ -164,9 +164,12 @@ def add_tensor_case(kit: Path, case: Case, setup: Setup) -> tuple[str, Record]:
     name = case.name.replace("/", "-")
     inputs = case.inputs if setup.is_small else suite.full_inputs(case)
     (kit / tensor.FOLDER).mkdir(exist_ok=True)
+    shutil.copyfile(case.path, kit / tensor.FOLDER / f"{name}.mlir")
     with tempfile.TemporaryDirectory() as folder:
         code, program = Path(folder, "case.o"), [str(case.path), *tools.input_flags(*inputs)]
-        compile_case(kit, program, setup.device, code, kit / tensor.FOLDER / f"{name}.so")
+        for target in tensor.CHIPS:
+            library = kit / tensor.FOLDER / f"{name}.{target}.so"
+            compile_case(kit, [*program, f"--target={target}"], setup.device, code, library)
         has_result = "result0" in code.with_suffix(".h").read_text()
     return name, {"inputs": inputs, "has_result": has_result}
 

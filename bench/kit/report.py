@@ -9,7 +9,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from bench.kit import speed, tensor
+from bench.kit import speed, tensor, tuning
 
 CONTENDERS = [*speed.NATIVE[1:], *speed.PYTORCH]
 COLOURS = ["#1f5fbf", "#76b900", "#4b7a00", "#ee4c2c", "#a02c12"]
@@ -36,6 +36,7 @@ def make_tables(results: dict[str, Any]) -> str:
     caveat = " This was a rehearsal at small sizes, and tells nothing of speed."
     heading = f"Microseconds on {results['card']}.{caveat if results['small'] else ''}"
     tables = [kernels, tensor.tabulate(results.get("tensor", {})), [["Model", "heddle"], *whole]]
+    tables.append(tuning.tabulate(results.get("tuning", {})))
     return "\n\n".join([heading, *map(_table, tables)])
 
 

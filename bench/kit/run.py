@@ -23,7 +23,7 @@ from ctypes import byref, c_void_p
 from pathlib import Path
 from typing import Any
 
-from bench.kit import models, speed, tensor
+from bench.kit import models, speed, tensor, tuning
 from bench.kit.device import KIT, MANIFEST, SYMBOL, TOOLKIT, Device, new_result
 from bench.kit.workers import FLAGGED, WRONG, fail, print_rows, start_worker
 
@@ -38,7 +38,7 @@ SCALARS: dict[str, Any] = {
 }
 SANITIZER_TOOLS = ["memcheck", "racecheck", "synccheck"]
 # What each part may take of the time that is left when it starts. PyTorch gets the rest.
-KERNELS_SHARE, TENSOR_SHARE, MODELS_SHARE, SANITIZER_SHARE = 0.35, 0.4, 0.35, 0.3
+KERNELS_SHARE, TENSOR_SHARE, TUNING_SHARE, MODELS_SHARE, SANITIZER_SHARE = 0.3, 0.4, 0.4, 0.35, 0.3
 # The sanitizer is slow, and so takes about this many cases, from all folders.
 SANITIZED_CASES = 24
 TOGETHER = "(all in one process)"
@@ -165,6 +165,8 @@ def supervise(
     save(kernels=times)
     products = tensor.measure(manifest, after(TENSOR_SHARE))
     save(tensor=products)
+    tuned = tuning.measure(KIT, manifest, after(TUNING_SHARE))
+    save(tuning=tuned)
     whole = models.measure(KIT, manifest, after(MODELS_SHARE))
     save(models=whole)
     if sanitizer and passed:
@@ -185,10 +187,13 @@ def supervise(
     speed.report(manifest, times)
     if products:
         print_rows(tensor.tabulate(products))
+    if tuned:
+        print_rows(tuning.tabulate(tuned))
     for name, outcome in whole.items():
         print(f"{name}: {outcome if isinstance(outcome, str) else f'{outcome * 1e3:.3f} ms'}")
     unsound = speed.failures(times) + [name for name in whole if isinstance(whole[name], str)]
-    unsound += [name for name in products if products[name] in ("wrong", "crashed", "error")]
+    for part in (products, tuned):
+        unsound += [name for name in part if part[name] in ("wrong", "crashed", "error")]
     summary = f"{len(set(names) - failed)} of {len(names)} ok"
     summary += f"; failed in the speed table: {', '.join(unsound)}" if unsound else ""
     print(f"\n{'FAILED' if failed or unsound else 'PASSED'}: {summary}")

@@ -1,7 +1,10 @@
 """Tensor-core programs beside PyTorch, and so beside cuBLAS, cuDNN and FlashAttention-2.
 
-`python -m bench.kit.tensor NAME` is the worker for one: it holds Heddle's result to PyTorch's,
-and only then times both.
+Each is compiled for two chips. Code for sm_90a meets the stronger peers: attention from cuDNN, and
+the linear layer from `torch.compile` with `max-autotune`.
+
+`python -m bench.kit.tensor NAME` is the worker for one: for each chip that the card runs, it holds
+Heddle's result to PyTorch's, and only then times both.
 """
 
 from __future__ import annotations
@@ -22,17 +25,22 @@ from bench.kit.workers import WRONG, fail, start_worker
 FOLDER = "tensor"
 # The seconds of Heddle and of PyTorch, or a verdict.
 Outcome = Union[Dict[str, float], str]
-# The share of its peer's speed that each kind of program should reach on an H100.
-TARGETS = {"attention": 1, "convolution": 0.6, "linear": 0.6, "matmul": 0.6}
+# The share of PyTorch's speed that each kind of program should reach on an H100, for each chip.
+TARGETS = {
+    "sm_80": {"attention": 1, "convolution": 0.6, "linear": 0.6, "matmul": 0.6},
+    "sm_90a": {"attention": 0.9, "linear": 1, "matmul": 0.95},
+}
+CHIPS = list(TARGETS)
 
 
-def _formula(torch: Any, name: str) -> Callable[..., Any]:
+def _formula(torch: Any, name: str, is_strongest: bool) -> Callable[..., Any]:
     """What the program adds to a result that starts as zeros."""
     functional = torch.nn.functional
 
     def attention(q: Any, k: Any, v: Any, *_out: Any) -> Any:
         backends = importlib.import_module("torch.nn.attention")
-        with backends.sdpa_kernel(backends.SDPBackend.FLASH_ATTENTION):
+        backend = "CUDNN_ATTENTION" if is_strongest else "FLASH_ATTENTION"
+        with backends.sdpa_kernel(getattr(backends.SDPBackend, backend)):
             return functional.scaled_dot_product_attention(
                 q[None], k[None], v[None], is_causal="causal" in name, scale=1 if _out else None
             )[0]
@@ -49,11 +57,14 @@ def _formula(torch: Any, name: str) -> Callable[..., Any]:
         "matmul_i8": lambda x, w, _y: torch._int_mm(x, w.T),
         "skinny_matmul": lambda x, w, _y: x @ w.T,
     }
+    if is_strongest and "linear" in name:
+        mode = "max-autotune-no-cudagraphs"
+        formulas["linear_gelu"] = torch.compile(formulas["linear_gelu"], mode=mode)
     stem = name.partition("-")[2]
     return attention if "attention" in name else formulas.get(stem, lambda a, b, *_c: a @ b)
 
 
-def work(name: str) -> dict[str, float]:
+def work(name: str, chip: str) -> dict[str, float]:
     manifest, torch = json.loads((KIT / MANIFEST).read_text()), importlib.import_module("torch")
     record, kind = manifest["tensor"][name], manifest["device"]
     device, clock = Device(kind), CLOCKS[kind]()
@@ -67,11 +78,12 @@ def work(name: str) -> dict[str, float]:
     if not record["has_result"]:
         inputs[-1].zero_()
     arguments = [device.upload(one.view(torch.uint8).numpy().tobytes()) for one in inputs]
-    operands, formula = [one.to(kind) for one in inputs], _formula(torch, name)
+    is_strongest = kind == "cuda" and chip == "sm_90a"
+    operands, formula = [one.to(kind) for one in inputs], _formula(torch, name, is_strongest)
     expected = formula(*operands).cpu()
 
     function, result = (
-        ctypes.CDLL(str(KIT / FOLDER / f"{name}.so"))[SYMBOL],
+        ctypes.CDLL(str(KIT / FOLDER / f"{name}.{chip}.so"))[SYMBOL],
         new_result(expected.ndim),
     )
 
@@ -97,8 +109,11 @@ def measure(manifest: dict[str, Any], deadline: float) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
     for name in manifest["tensor"] if importlib.util.find_spec("torch") else []:
         verdict, output = start_worker([sys.executable, "-m", __name__, name], deadline, KIT)
-        outcomes[name] = json.loads(output.splitlines()[-1]) if verdict == "ok" else verdict
+        # A worker prints a line for each chip, so a late failure loses no earlier one.
+        for line in output.splitlines():
+            outcomes.update(json.loads(line) if line.startswith('{"') else {})
         if verdict != "ok":
+            outcomes[name] = verdict
             print(f"--- {name}: {verdict}", *output.splitlines()[-5:], sep="\n", file=sys.stderr)
     return outcomes
 
@@ -106,7 +121,8 @@ def measure(manifest: dict[str, Any], deadline: float) -> dict[str, Outcome]:
 def tabulate(outcomes: dict[str, Outcome]) -> list[list[str]]:
     rows = [["Program", "heddle", "torch", "Speed / torch's", "Target"]]
     for name, times in outcomes.items():
-        least = next((TARGETS[kind] for kind in TARGETS if kind in name), math.nan)
+        targets = TARGETS.get(name.rpartition(" ")[2], {})
+        least = next((targets[kind] for kind in targets if kind in name), math.nan)
         if isinstance(times, str):
             rows.append([name, times, "-", "-", "-"])
             continue
@@ -116,5 +132,12 @@ def tabulate(outcomes: dict[str, Outcome]) -> list[list[str]]:
     return rows
 
 
+def main(name: str) -> None:
+    cuda = importlib.import_module("torch").cuda
+    runs_all = not cuda.is_available() or cuda.get_device_capability() == (9, 0)
+    for chip in CHIPS[: None if runs_all else 1]:
+        print(json.dumps({f"{name} {chip}": work(name, chip)}), flush=True)
+
+
 if __name__ == "__main__":
-    print(json.dumps(work(sys.argv[1])))
+    main(sys.argv[1])

@@ -1,6 +1,6 @@
 """A product and attention in Triton: `python triton_kernels.py SPEC` prints the PTX of one.
 
-SPEC is JSON, with the kernel's name, its operands' types, its warps and stages, and its constants.
+SPEC is JSON, with the kernel's name, chip, operands' types, warps, stages and constants.
 Sizes are constants and pointers are aligned, as they are for Heddle.
 """
 
@@ -50,6 +50,7 @@ def attention(
     high: tl.constexpr,
     wide: tl.constexpr,
     is_causal: tl.constexpr,
+    is_bulk: tl.constexpr,
 ) -> None:
     """For causal attention, only its main loop: that over the keys that no mask touches."""
     first, depth = tl.program_id(0) * high, tl.arange(0, head)
@@ -59,25 +60,64 @@ def attention(
     queries, scale = tl.load(q + rows), 1.4426950408889634 / head**0.5
     peak, total = tl.full((high,), -float("inf"), tl.float32), tl.zeros((high,), tl.float32)
     sums = tl.zeros((high, head), tl.float32)
+    if is_bulk:
+        all_keys = tl.make_tensor_descriptor(k + start, [length, head], [head, 1], [wide, head])
+        all_values = tl.make_tensor_descriptor(v + start, [length, head], [head, 1], [wide, head])
     for key in range(0, first if is_causal else length, wide):
-        scores = tl.dot(queries, tl.trans(tl.load(k + keys + key * head)))
+        some = all_keys.load([key, 0]) if is_bulk else tl.load(k + keys + key * head)
+        scores = tl.dot(queries, tl.trans(some))
         higher = tl.maximum(peak, tl.max(scores, 1) * scale)
         powers, decay = tl.exp2(scores * scale - higher[:, None]), tl.exp2(peak - higher)
         total, peak = total * decay + tl.sum(powers, 1), higher
-        values = tl.load(v + keys + key * head)
+        values = all_values.load([key, 0]) if is_bulk else tl.load(v + keys + key * head)
         sums = tl.dot(powers.to(values.dtype), values, sums * decay[:, None])
     tl.store(out + rows, sums / total[:, None])
 
 
-def main(name: str, types: list[str], warps: int, stages: int, **constants: object) -> None:
-    kernel = triton.jit({"product": product, "attention": attention}[name])
+def bulk_product(
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    m: tl.constexpr,
+    n: tl.constexpr,
+    k: tl.constexpr,
+    high: tl.constexpr,
+    wide: tl.constexpr,
+    deep: tl.constexpr,
+    a_is_deep: tl.constexpr,
+    b_is_deep: tl.constexpr,
+    total: tl.constexpr,
+) -> None:
+    row, column = tl.program_id(0) * high, tl.program_id(1) * wide
+    if a_is_deep:
+        lefts = tl.make_tensor_descriptor(a, [m, k], [k, 1], [high, deep])
+    else:
+        lefts = tl.make_tensor_descriptor(a, [k, m], [m, 1], [deep, high])
+    if b_is_deep:
+        rights = tl.make_tensor_descriptor(b, [n, k], [k, 1], [wide, deep])
+    else:
+        rights = tl.make_tensor_descriptor(b, [k, n], [n, 1], [deep, wide])
+    sums = tl.zeros((high, wide), tl.int32 if total == "i32" else tl.float32)
+    for step in range(0, k, deep):
+        left = lefts.load([row, step]) if a_is_deep else lefts.load([step, row]).T
+        right = rights.load([column, step]).T if b_is_deep else rights.load([step, column])
+        sums = tl.dot(left, right, sums, out_dtype=sums.dtype)
+    rows, columns = row + tl.arange(0, high)[:, None], column + tl.arange(0, wide)[None, :]
+    tl.store(c + rows * n + columns, sums)
+
+
+def main(
+    name: str, chip: int, types: list[str], warps: int, stages: int, **constants: object
+) -> None:
+    kernel = triton.jit(globals()[name])
     signature = dict(zip(kernel.arg_names, [f"*{type}" for type in types], strict=False))
     aligned = {(number,): [["tt.divisibility", 16]] for number in range(len(types))}
     source = ASTSource(
         kernel, signature | dict.fromkeys(constants, "constexpr"), constants, aligned
     )
-    options = {"num_warps": warps, "num_stages": stages}
-    print(triton.compile(source, target=GPUTarget("cuda", 80, 32), options=options).asm["ptx"])
+    # Its own ptxas may be newer than the one that assembles both.
+    options = {"num_warps": warps, "num_stages": stages, "ptx_version": 88}
+    print(triton.compile(source, target=GPUTarget("cuda", chip, 32), options=options).asm["ptx"])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
 
@@ -143,6 +144,11 @@ static bool mayHaveEffect(Value buffer) {
     }
     if (isa<func::ReturnOp>(user) || onlyTestsAlignment(user))
       return false;
+    using Harmless =
+        std::conditional_t<std::is_same_v<Effect, MemoryEffects::Read>,
+                           nvgpu::TmaAsyncStoreOp, nvgpu::TmaAsyncLoadOp>;
+    if (isa<nvgpu::TmaCreateDescriptorOp>(user))
+      return !llvm::all_of(user->getUsers(), llvm::IsaPred<Harmless>);
     auto effects = dyn_cast<MemoryEffectOpInterface>(user);
     if (!effects || user->hasTrait<OpTrait::IsTerminator>() ||
         isa<memref::ExtractAlignedPointerAsIndexOp, UnrealizedConversionCastOp>(

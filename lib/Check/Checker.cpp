@@ -20,6 +20,13 @@ uint64_t Checker::getBirth(const BufferSite &site) const {
   return site.space == Space::Workgroup ? threads.blockTime : 1;
 }
 
+bool Checker::precedes(Record record) const {
+  if (!sites.hasCountedBarriers || getAsync(record) < Async::Product)
+    return threads.precedes(record);
+  return threads.precedes(
+      record, threads.getAgent(getAsync(record), record.getThread()));
+}
+
 /// Keeps enough reads, or atomics, that a later write which races with any of
 /// them races with one that was kept. False if `pair` has no room for that.
 template <bool InOrder, typename Precedes>
@@ -45,6 +52,15 @@ bool Checker::remember(Record *pair, Record current, Precedes precedes) const {
   return true;
 }
 
+template <bool InOrder, typename Precedes>
+void Checker::keep(Record *pair, Record current, Precedes precedes) {
+  if (remember<InOrder>(pair, current, precedes))
+    return;
+  SmallVector<Record> &more = overflow[pair];
+  llvm::erase_if(more, precedes);
+  more.push_back(current);
+}
+
 template <bool InOrder>
 void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
                     Record current) {
@@ -52,7 +68,7 @@ void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
   auto isOrdered = [&](Record record) {
     return record.getTime() < birth ||
            (InOrder ? buffer.site->isPerWorker || loops.precedes(record)
-                    : threads.precedes(record));
+                    : precedes(record));
   };
   auto check = [&](Record earlier) {
     if (isOrdered(earlier))
@@ -83,13 +99,21 @@ void Checker::touch(ShadowBuffer &buffer, uint64_t granule, AccessKind kind,
   if (write.getTime() < birth && buffer.site->isScratch &&
       !sites.accesses[current.getSite()].isCopy)
     noteUnwritten(buffer, granule, current);
-  Record *pair =
-      &(kind == AccessKind::Read ? buffer.reads : buffer.atomics)[2 * granule];
-  if (remember<InOrder>(pair, current, isOrdered))
-    return;
-  SmallVector<Record> &more = overflow[pair];
-  llvm::erase_if(more, isOrdered);
-  more.push_back(current);
+  keep<InOrder>(
+      &(kind == AccessKind::Read ? buffer.reads : buffer.atomics)[2 * granule],
+      current, isOrdered);
+}
+
+void Checker::keepRead(ShadowBuffer &buffer, uint64_t granule, Record read) {
+  uint64_t birth = getBirth(*buffer.site);
+  // It takes the place of its own start, and of nothing that it is not known to
+  // follow.
+  keep<false>(&buffer.reads[2 * granule], read, [&](Record record) {
+    return record.getTime() < birth ||
+           (record.getThread() == read.getThread() &&
+            record.getSite() == read.getSite() &&
+            !threads.isOfEarlierBlock(record));
+  });
 }
 
 template <bool InOrder>
@@ -150,7 +174,7 @@ bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
     ++memory.generation;
   if (info.kind == AccessKind::Read && info.bytes == 1 << buffer->shift &&
       info.alignment <= info.bytes && !buffer->atomics &&
-      !threads.hasMetInParts() && sites.asyncCopies.empty())
+      !threads.hasClocks() && sites.asyncOps.empty())
     last = {buffer,
             memory.generation,
             base,
@@ -162,49 +186,20 @@ bool Checker::access(int64_t site, uintptr_t base, uintptr_t address,
             static_cast<uint8_t>(buffer->shift),
             buffer->site->isScratch,
             buffer->site->isPerWorker};
-  Record current(threads.now, threads.thread, site);
-  bool isPending = !InOrder && info.isAsync && threads.isInKernel();
+  bool isPending =
+      !InOrder && info.async != Async::None && threads.isInKernel();
+  Record current =
+      isPending ? makeRecord(site) : Record(threads.now, threads.thread, site);
   for (uint64_t granule = offset >> buffer->shift,
                 end = (offset + info.bytes) >> buffer->shift;
-       granule < end; ++granule) {
+       granule < end; ++granule)
     touch<InOrder>(*buffer, granule, info.kind, current);
-    if (isPending && info.kind == AccessKind::Write)
-      buffer->writes[granule] = Record(Record::kPending, threads.thread, site);
-  }
   if (isPending)
-    pending[threads.thread].push_back({site, address});
-  if (isCounting())
+    begin(*buffer, address, current);
+  // The others are no requests of a warp.
+  if (isCounting() && info.async <= Async::Copy)
     counters.record(site, threads.thread, address, buffer->site->space);
   return true;
-}
-
-/// Makes the access again, now, since it may have been this late.
-void Checker::finish(const Pending &access) {
-  const AccessSite &info = sites.accesses[access.site];
-  ShadowBuffer *buffer = memory.find(access.address);
-  if (!buffer || !buffer->writes)
-    return;
-  Record current(threads.now, threads.thread, access.site);
-  uint64_t offset = access.address - buffer->begin;
-  for (uint64_t granule = offset >> buffer->shift;
-       granule < (offset + info.bytes) >> buffer->shift; ++granule)
-    if (info.kind == AccessKind::Write)
-      buffer->writes[granule] = current;
-    else
-      touch<false>(*buffer, granule, info.kind, current);
-}
-
-void Checker::commitCopies() {
-  for (Pending &access : pending[threads.thread])
-    ++access.age;
-}
-
-void Checker::completeCopies(int64_t groups) {
-  llvm::erase_if(pending[threads.thread], [&](const Pending &access) {
-    if (access.age > groups)
-      finish(access);
-    return access.age > groups;
-  });
 }
 
 void Checker::declare(int64_t site, uintptr_t begin, int64_t bytes) {
@@ -243,11 +238,7 @@ void Checker::beginBlock(const Dim3 &) {
 }
 
 void Checker::endBlock() {
-  for (auto &[thread, accesses] : std::exchange(pending, {})) {
-    threads.resume(thread);
-    for (const Pending &access : accesses)
-      finish(access);
-  }
+  finishAll();
   counters.endBlock(kernels[counters.kernel]);
   reportUnwritten(/*alsoGlobal=*/false);
   if (!overflow.empty())
@@ -270,7 +261,7 @@ void Checker::passBarrier(int32_t site) {
 
 void Checker::passWarpSync(int32_t site, int32_t firstThread, uint64_t lanes) {
   threads.passWarpSync(firstThread, lanes);
-  if (threads.hasMetInParts())
+  if (threads.hasClocks())
     ++memory.generation;
   counters.flush();
   ++counters.at(syncSites[site]).warpSyncs;
@@ -318,9 +309,18 @@ llvm::Expected<Outputs> Checker::run(CompiledProgram &program,
         })},
        {"heddleCheckRelease",
         toAddress([](uintptr_t address) { active->memory.remove(address); })},
-       {"heddleCheckCommit", toAddress([] { active->commitCopies(); })},
+       {"heddleCheckCommit", toAddress([](int64_t kind) {
+          active->commit(static_cast<Async>(kind));
+        })},
        {"heddleCheckComplete",
-        toAddress([](int64_t groups) { active->completeCopies(groups); })},
+        toAddress([](int64_t kind, int64_t groups, int64_t onlyReads) {
+          active->complete(static_cast<Async>(kind), groups, onlyReads != 0);
+        })},
+       {"heddleCheckSeeProducts", toAddress([] {
+          ThreadOrder &threads = active->threads;
+          threads.see(threads.getAgent(Async::Product, threads.thread));
+        })},
+       {"heddleCheckFence", toAddress([] { active->fenceProxy(); })},
        {"heddleCheckEnterLoop", toAddress([](int64_t loop) {
           active->loops.enter(loop, ++active->threads.now);
         })},

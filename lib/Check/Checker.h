@@ -42,9 +42,11 @@ public:
                                                uintptr_t address);
   void countRead(int64_t site, uintptr_t address);
   void declare(int64_t site, uintptr_t begin, int64_t bytes);
-  void commitCopies();
-  /// Ends the running thread's copies, but for its last `groups` groups.
-  void completeCopies(int64_t groups);
+  void commit(Async kind);
+  /// Ends the running thread's accesses of that kind, but for its last `groups`
+  /// groups.
+  void complete(Async kind, int64_t groups, bool onlyReads);
+  void fenceProxy();
   std::vector<int64_t> pendingSizes;
   ShadowMemory memory;
   ThreadOrder threads;
@@ -67,6 +69,13 @@ private:
   void passCounted(int32_t id, uint64_t warps) override {
     threads.passCounted(id, warps);
   }
+  void arriveInPhase(int32_t barrier) override {
+    threads.arriveInPhase(barrier);
+  }
+  void beginLoad(int32_t barrier) override { loadBarrier = barrier; }
+  void completePhase(int32_t barrier) override;
+  void passPhase(int32_t barrier) override;
+  void stall(int32_t site, int32_t thread, const std::string &why) override;
   int64_t readAbsentLane(int32_t site, int32_t thread, int64_t own) override;
 
   template <bool InOrder>
@@ -75,12 +84,27 @@ private:
   template <bool InOrder, typename Precedes>
   [[gnu::always_inline]] inline bool remember(Record *pair, Record current,
                                               Precedes precedes) const;
+  template <bool InOrder, typename Precedes>
+  void keep(Record *pair, Record current, Precedes precedes);
+  /// Notes the end of an asynchronous read.
+  void keepRead(ShadowBuffer &buffer, uint64_t granule, Record read);
   bool isCounting() const { return countsTraffic && threads.isInKernel(); }
+  Async getAsync(Record record) const {
+    return sites.accesses[record.getSite()].async;
+  }
+  /// Whether `record` happens before the running thread's next access.
+  bool precedes(Record record) const;
+  /// That of an access now. A bulk load's has its mbarrier in place of a
+  /// thread.
+  Record makeRecord(int64_t site) const;
   uint64_t getBirth(const BufferSite &site) const;
 
   // The reports, in Findings.cpp.
   Finding *addFinding(Finding::Kind kind, mlir::Location loc,
                       mlir::LocationAttr other, int64_t count = 1);
+  std::string name(Record record) const;
+  void reportUnfenced(const ShadowBuffer &buffer, uint64_t granule,
+                      Record read);
   Finding describe(const ShadowBuffer *buffer, uintptr_t address,
                    Record record) const;
   void reportRace(const ShadowBuffer &buffer, uint64_t granule, Record current,
@@ -108,15 +132,24 @@ private:
     bool isScratch = false, isPerWorker = false;
   };
   std::vector<Recent> recent;
-  /// For each thread, the asynchronous accesses that it has not waited for.
+
+  // Asynchronous accesses, in Pending.cpp.
   struct Pending {
-    int64_t site;
+    Record start;
     uintptr_t address;
-    /// How many groups were committed since it began.
+    /// How many groups were committed, or phases completed, since it began.
     int64_t age = 0;
   };
-  std::map<int32_t, std::vector<Pending>> pending;
+  void begin(ShadowBuffer &buffer, uintptr_t address, Record record);
   void finish(const Pending &access);
+  void finishAll();
+  bool isFenced(Record write) const;
+  /// Those not waited for, by their kind and their thread or mbarrier.
+  std::map<std::pair<Async, int32_t>, std::vector<Pending>> pending;
+  int32_t loadBarrier = 0;
+  /// The times of each thread's proxy fences in this block.
+  llvm::DenseMap<int32_t, std::vector<uint64_t>> fences;
+
   /// Two records cannot stand for a warp whose lanes meet in parts.
   std::unordered_map<const Record *, llvm::SmallVector<Record>> overflow;
   llvm::DenseMap<std::tuple<unsigned, const void *, const void *>, size_t>

@@ -45,6 +45,16 @@ Finding *Checker::addFinding(Kind kind, Location loc, LocationAttr other,
   return nullptr;
 }
 
+std::string Checker::name(Record record) const {
+  Async async = getAsync(record);
+  if (async == Async::BulkLoad)
+    return "a bulk load";
+  return (async == Async::Product     ? "the wgmma of "
+          : async == Async::BulkStore ? "a bulk store of "
+                                      : "") +
+         format(threads.identify(record));
+}
+
 /// A finding that says who does what to which element.
 Finding Checker::describe(const ShadowBuffer *buffer, uintptr_t address,
                           Record record) const {
@@ -52,8 +62,11 @@ Finding Checker::describe(const ShadowBuffer *buffer, uintptr_t address,
   Finding finding;
   finding.loc = site.loc;
   std::string who = inOrder ? "the program" : "the host";
-  if (threads.isInKernel() && !inOrder)
-    who = format(finding.thread.emplace(threads.identify(record)));
+  if (threads.isInKernel() && !inOrder) {
+    who = name(record);
+    if (site.async != Async::BulkLoad)
+      finding.thread = threads.identify(record);
+  }
   std::string what = "memory that was freed or is in no buffer";
   if (buffer) {
     int64_t index =
@@ -95,14 +108,37 @@ void Checker::reportRace(const ShadowBuffer &buffer, uint64_t granule,
     return;
   }
   finding->message += llvm::formatv(
-      ", which another thread {0}, {1}", getVerb(other.kind),
-      earlier.getTime() == Record::kPending
+      ", which {0} {1}, {2}",
+      other.async == Async::Product    ? "a wgmma"
+      : other.async == Async::BulkLoad ? "a bulk load"
+                                       : "another thread",
+      getVerb(other.kind),
+      threads.isOfEarlierBlock(earlier) ? "and nothing orders blocks"
+      : other.async == Async::BulkLoad
+          ? "with no wait for the phase of its mbarrier between"
+      : other.async == Async::Product
+          ? "and which was not released after the wait for that"
+      : earlier.getTime() == Record::kPending
           ? "by a copy that was not yet waited for"
-      : threads.isOfEarlierBlock(earlier) ? "and nothing orders blocks"
-                                          : "with no barrier between");
+          : "with no barrier between");
   finding->note =
-      llvm::formatv("{0} {1} it here", format(threads.identify(earlier)),
-                    getVerb(other.kind));
+      llvm::formatv("{0} {1} it here", name(earlier), getVerb(other.kind));
+}
+
+void Checker::reportUnfenced(const ShadowBuffer &buffer, uint64_t granule,
+                             Record read) {
+  Record write = buffer.writes[granule];
+  Location written = sites.accesses[write.getSite()].loc;
+  Finding *finding =
+      addFinding(Kind::Race, sites.accesses[read.getSite()].loc, written);
+  if (!finding)
+    return;
+  *finding = describe(&buffer, buffer.begin + (granule << buffer.shift), read);
+  finding->message +=
+      ", and may miss the last write to it, with no proxy fence "
+      "between; run nvvm.fence.proxy after the write, before the barrier";
+  finding->noteLoc = written;
+  finding->note = name(write) + " writes it here";
 }
 
 void Checker::reportOutside(int64_t site, uintptr_t base, uintptr_t address,
@@ -176,6 +212,17 @@ int64_t Checker::readAbsentLane(int32_t site, int32_t thread, int64_t own) {
   return absentValue.value_or(own);
 }
 
+void Checker::stall(int32_t site, int32_t thread, const std::string &why) {
+  Finding *finding = addFinding(Kind::DivergentBarrier, syncSites[site], {});
+  if (!finding)
+    return;
+  finding->kind = Kind::DivergentBarrier;
+  finding->loc = syncSites[site];
+  finding->message = format(finding->thread.emplace(
+                         threads.identify(Record(threads.now, thread, 0)))) +
+                     " waits at this mbarrier, but " + why;
+}
+
 void Checker::diverge(runtime::Wait wait, int32_t site, int32_t thread,
                       int32_t otherSite, int32_t other) {
   Finding *finding = addFinding(Kind::DivergentBarrier, syncSites[site], {});
@@ -189,12 +236,15 @@ void Checker::diverge(runtime::Wait wait, int32_t site, int32_t thread,
   finding->message =
       llvm::formatv("{0} waits at this {1}",
                     format(finding->thread.emplace(identify(thread))),
-                    wait == runtime::Wait::Shuffle ? "shuffle"
-                    : wait == runtime::Wait::Warp  ? "warp sync"
-                                                   : "barrier");
+                    wait == runtime::Wait::Shuffle     ? "shuffle"
+                    : wait == runtime::Wait::Warp      ? "warp sync"
+                    : wait == runtime::Wait::Warpgroup ? "warpgroup instruction"
+                                                       : "barrier");
   if (other == thread) {
     finding->message += wait == runtime::Wait::Counted
                             ? ", whose count is never reached"
+                        : wait == runtime::Wait::Warpgroup
+                            ? ", and the block ends within its warpgroup"
                             : ", whose lanes do not include it";
     return;
   }

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -20,16 +21,28 @@ using namespace heddle;
 
 static constexpr StringLiteral kKeepAttrName = "heddle.keep";
 
+static Async classify(Operation *op) {
+  if (isa<nvgpu::TmaAsyncLoadOp, nvgpu::TmaAsyncStoreOp>(op))
+    return isa<nvgpu::TmaAsyncLoadOp>(op) ? Async::BulkLoad : Async::BulkStore;
+  Contract contract = getContract(op);
+  return !contract.has(Contract::Starts) ? Async::None
+         : contract.is(Team::Warpgroup)  ? Async::Product
+                                         : Async::Copy;
+}
+
 void heddle::prepareToInstrument(ModuleOp module, Sites &sites) {
   module.getContext()->loadDialect<gpu::GPUDialect>();
   module.walk([&](Operation *op) {
     if (isa<VectorTransferOpInterface>(op))
       sites.transfers.insert(op->getLoc());
-    if (getContract(op).has(Contract::Starts)) {
+    if (Async async = classify(op); async != Async::None) {
       // Other accesses may have the op's location.
-      op->setLoc(NameLoc::get(StringAttr::get(op->getContext(), "async"),
-                              op->getLoc()));
-      sites.asyncCopies.insert(op->getLoc());
+      op->setLoc(NameLoc::get(
+          StringAttr::get(op->getContext(),
+                          "async" + Twine(static_cast<int>(async))),
+          op->getLoc()));
+      sites.asyncOps[op->getLoc()] = async;
+      sites.hasCountedBarriers |= async != Async::Copy;
     }
     if (!isa<memref::LoadOp, affine::AffineLoadOp, vector::LoadOp,
              vector::MaskedLoadOp, vector::TransferReadOp>(op) ||
@@ -80,7 +93,7 @@ Value Instrumenter::addSite(AccessKind kind, Type accessed, int64_t calls) {
   Location loc = builder.getLoc();
   auto name = dyn_cast<NameLoc>(loc);
   sites.accesses.push_back({loc, kind, bytes, calls, /*alignment=*/1,
-                            sites.asyncCopies.contains(loc),
+                            sites.asyncOps.lookup(loc),
                             name && name.getName() == kCopyLocName});
   return buildInt(builder, static_cast<int64_t>(sites.accesses.size()) - 1);
 }
@@ -316,6 +329,15 @@ LogicalResult Instrumenter::visit(Operation *op) {
     return hasEffect<MemoryEffects::Write>(op) ? AccessKind::Write
                                                : AccessKind::Read;
   };
+  auto commit = [&](Async kind) {
+    callRuntime(builder, "heddleCheckCommit", nullptr,
+                buildInt(builder, llvm::to_underlying(kind)));
+  };
+  auto complete = [&](Async kind, int64_t groups, bool onlyReads = false) {
+    callRuntime(builder, "heddleCheckComplete", nullptr,
+                {buildInt(builder, llvm::to_underlying(kind)),
+                 buildInt(builder, groups), buildInt(builder, onlyReads)});
+  };
   llvm::TypeSwitch<Operation *>(op)
       .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp,
             memref::GenericAtomicRMWOp>([&](auto access) {
@@ -367,14 +389,30 @@ LogicalResult Instrumenter::visit(Operation *op) {
       })
       .Case<NVVM::BarrierOp, NVVM::BarrierArriveOp>(
           [&](auto) { sites.hasCountedBarriers |= isOpaque(op); })
-      .Case([&](NVVM::CpAsyncCommitGroupOp) {
-        callRuntime(builder, "heddleCheckCommit", nullptr, {});
-      })
+      .Case([&](NVVM::CpAsyncCommitGroupOp) { commit(Async::Copy); })
+      .Case([&](NVVM::CpAsyncBulkCommitGroupOp) { commit(Async::BulkStore); })
+      .Case([&](NVVM::WgmmaGroupSyncAlignedOp) { commit(Async::Product); })
       .Case([&](NVVM::CpAsyncWaitGroupOp wait) {
-        callRuntime(builder, "heddleCheckComplete", nullptr,
-                    buildInt(builder, wait.getN()));
+        complete(Async::Copy, wait.getN());
+      })
+      .Case([&](NVVM::CpAsyncBulkWaitGroupOp wait) {
+        complete(Async::BulkStore, wait.getGroup(),
+                 wait.getRead().value_or(false));
+      })
+      .Case([&](NVVM::WgmmaWaitGroupSyncOp wait) {
+        complete(Async::Product, static_cast<int64_t>(wait.getGroup()));
+        builder.setInsertionPointAfter(op);
+        callRuntime(builder, "heddleCheckSeeProducts", nullptr, {});
+      })
+      .Case([&](NVVM::FenceProxyOp fence) {
+        if (fence.getKind() == NVVM::ProxyKind::async ||
+            fence.getKind() == NVVM::ProxyKind::async_shared)
+          callRuntime(builder, "heddleCheckFence", nullptr, {});
       })
       .Default([&](Operation *) {
+        if (auto call = dyn_cast<LLVM::CallOp>(op))
+          sites.hasCountedBarriers |=
+              call.getCallee() == "heddleCpuInitBarrier";
         result = checkHarmless(op);
         if (op->hasAttr(kKeepAttrName))
           op->erase();

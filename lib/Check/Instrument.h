@@ -15,6 +15,18 @@ constexpr int64_t kDynamicSharedBytes = INT64_MIN;
 
 enum class AccessKind : uint8_t { Read, Write, Atomic };
 
+/// What an access that outlasts its op is part of.
+enum class Async : uint8_t {
+  None,
+  /// These last until their thread waits for their group.
+  Copy,
+  BulkStore,
+  /// The same, but the whole warpgroup waits.
+  Product,
+  /// Lasts until a thread sees the phase of its mbarrier complete.
+  BulkLoad
+};
+
 struct AccessSite {
   mlir::Location loc;
   AccessKind kind;
@@ -23,8 +35,7 @@ struct AccessSite {
   int64_t calls;
   /// What the op promises of its address.
   int64_t alignment = 1;
-  /// Whether it lasts until its thread waits for it.
-  bool isAsync = false;
+  Async async = Async::None;
   /// Whether it only copies, so that what it reads need not have been written.
   bool isCopy = false;
 };
@@ -52,10 +63,10 @@ struct Sites {
   llvm::DenseSet<mlir::Location> transfers;
   /// Whether some warp sync may name only some of the lanes.
   bool hasPartialSyncs = false;
-  /// Whether some barrier may order only some of the warps.
+  /// Whether some barrier may order only some of the threads.
   bool hasCountedBarriers = false;
-  /// Where the program had asynchronous copies.
-  llvm::DenseSet<mlir::Location> asyncCopies;
+  /// Where the program had asynchronous ops.
+  llvm::DenseMap<mlir::Location, Async> asyncOps;
 };
 
 /// Keeps what lowering would hide from `instrument`, such as unused loads.

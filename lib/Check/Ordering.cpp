@@ -7,8 +7,8 @@ void ThreadOrder::beginLaunch(const Dim3 &newGrid, const Dim3 &newBlock) {
   block = newBlock;
   launchTime = ++now;
   warpTimes.assign(llvm::divideCeil(volume(block), warpSize), 0);
-  laneTimes.clear();
-  knownTimes.clear();
+  threads = static_cast<int32_t>(volume(block));
+  clocks.clear();
   blockTimes.clear();
 }
 
@@ -21,50 +21,67 @@ void ThreadOrder::endLaunch() {
 void ThreadOrder::beginBlock() {
   blockTime = barrierTime = ++now;
   blockTimes.push_back(now);
-  knownTimes.clear();
+}
+
+void ThreadOrder::learn(Clock &clock, size_t other, uint64_t time) {
+  clock.resize(std::max(clock.size(), other + 1));
+  clock[other] = std::max(clock[other], time);
+}
+
+static void join(std::vector<uint64_t> &clock, llvm::ArrayRef<uint64_t> other) {
+  clock.resize(std::max(clock.size(), other.size()));
+  for (size_t index = 0; index < other.size(); ++index)
+    clock[index] = std::max(clock[index], other[index]);
+}
+
+ThreadOrder::Clock &ThreadOrder::getClock(int32_t of) {
+  clocks.resize(threads);
+  return clocks[of];
+}
+
+ThreadOrder::Phases &ThreadOrder::getPhases(size_t barrier) {
+  mbarriers.resize(std::max(mbarriers.size(), barrier + 1));
+  return mbarriers[barrier];
+}
+
+void ThreadOrder::release(int32_t from, Clock &clock) {
+  join(clock, getClock(from));
+  int32_t warp = from / warpSize;
+  for (int32_t lane = std::min(threads, (warp + 1) * warpSize);
+       lane-- > warp * warpSize;)
+    learn(clock, lane, warpTimes[warp]);
+  learn(clock, from, ++now);
+}
+
+void ThreadOrder::acquire(int32_t to, const Clock &clock) {
+  join(getClock(to), clock);
 }
 
 void ThreadOrder::passWarpSync(int32_t firstThread, uint64_t lanes) {
-  ++now;
-  int64_t present = std::min<int64_t>(warpSize, volume(block) - firstThread);
-  if (llvm::popcount(lanes) == present) {
-    warpTimes[firstThread / warpSize] = now;
+  bool isWhole =
+      llvm::popcount(lanes) == std::min(warpSize, threads - firstThread);
+  if (isWhole)
+    warpTimes[firstThread / warpSize] = ++now;
+  if (isWhole && !hasClocks())
     return;
-  }
-  laneTimes.resize(warpTimes.size() * warpSize * warpSize);
-  auto at = [&](int32_t lane, int32_t other) -> uint64_t & {
-    return laneTimes[(firstThread + lane) * warpSize + other];
-  };
-  auto members = llvm::to_vector(llvm::make_filter_range(
-      llvm::seq(warpSize), [&](int32_t lane) { return lanes >> lane & 1; }));
-  for (int32_t other = 0; other < warpSize; ++other) {
-    uint64_t known = lanes >> other & 1 ? now : 0;
-    for (int32_t lane : members)
-      known = std::max(known, at(lane, other));
-    for (int32_t lane : members)
-      at(lane, other) = known;
-  }
-}
-
-static void learn(std::vector<uint64_t> &times,
-                  llvm::ArrayRef<uint64_t> others) {
-  for (auto [time, other] : llvm::zip(times, others))
-    time = std::max(time, other);
+  Clock all;
+  for (uint64_t rest = lanes; rest != 0; rest &= rest - 1)
+    release(firstThread + llvm::countr_zero(rest), all);
+  for (uint64_t rest = lanes; rest != 0; rest &= rest - 1)
+    acquire(firstThread + llvm::countr_zero(rest), all);
 }
 
 void ThreadOrder::arrive(int32_t id, int32_t firstThread) {
-  size_t warps = warpTimes.size(), warp = firstThread / warpSize;
-  knownTimes.resize(warps + 16, std::vector<uint64_t>(warps));
-  learn(knownTimes[warps + id], knownTimes[warp]);
-  knownTimes[warps + id][warp] = ++now;
+  for (int32_t one = firstThread;
+       one < std::min(threads, firstThread + warpSize); ++one)
+    release(one, counted[id]);
 }
 
 void ThreadOrder::passCounted(int32_t id, uint64_t warps) {
-  std::vector<uint64_t> &barrier = knownTimes[warpTimes.size() + id];
-  for (size_t warp = 0; warp < warpTimes.size(); ++warp)
-    if (warps >> warp & 1)
-      learn(knownTimes[warp], barrier);
-  llvm::fill(barrier, 0);
+  for (int32_t one = 0; one < threads; ++one)
+    if (warps >> one / warpSize & 1)
+      acquire(one, counted[id]);
+  counted[id].clear();
 }
 
 static Dim3 split(int64_t number, const Dim3 &size) {

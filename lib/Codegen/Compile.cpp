@@ -67,11 +67,13 @@ static LogicalResult expandOps(ModuleOp module, Compilation &state) {
     fuseMultiplyAdds(module);
   expandPrints(module);
   expandMath(module);
-  if (failed(expandWarpOps(module)))
+  if (failed(expandBulkOps(module)) || failed(expandWarpOps(module)))
     return failure();
   if (state.options.forCpu) {
     emulateMatrices(module, state.options.sharesMemory);
     emulateFragments(module);
+    emulateWarpgroups(module);
+    emulateBulkOps(module);
   }
   return success();
 }

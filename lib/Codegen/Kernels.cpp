@@ -76,8 +76,6 @@ static void lowerShuffleUp(gpu::ShuffleOp op) {
   op.erase();
 }
 
-static constexpr StringLiteral kAlignmentAttrName = "heddle.alignment";
-
 /// Gives each attribution the alignment that is assumed of it, and notes on
 /// `module` the most that its other workgroup memory may need.
 static void alignWorkgroup(gpu::GPUModuleOp module) {
@@ -85,6 +83,9 @@ static void alignWorkgroup(gpu::GPUModuleOp module) {
   int64_t most = 1;
   module.walk([&](Operation *op) {
     most = std::max(most, getContract(op).alignment);
+    if (auto needed = dyn_cast_if_present<IntegerAttr>(
+            op->removeAttr(kAlignmentAttrName)))
+      most = std::max(most, needed.getInt());
     auto assumed = dyn_cast<memref::AssumeAlignmentOp>(op);
     if (!assumed || !isWorkgroupMemory(assumed.getType()))
       return;
@@ -149,9 +150,22 @@ LogicalResult heddle::lowerKernels(ModuleOp module, Compilation &state) {
   // Some ops of that dialect become inline assembly.
   if (!isAmd && !options.forCpu)
     lowering += ",convert-nvvm-to-llvm";
-  return runPasses(module,
-                   "gpu.module(" + lowering +
-                       ",convert-math-to-llvm,reconcile-unrealized-casts)");
+  // The lowering drops the attributes that pass the tensor maps by value.
+  llvm::StringMap<DictionaryAttr> byValue;
+  module.walk([&](gpu::GPUFuncOp kernel) {
+    if (unsigned count = kernel.getNumArguments();
+        count != 0 && kernel.getArgAttr(count - 1, "llvm.byval"))
+      byValue[kernel.getName()] = kernel.getArgAttrDict(count - 1);
+  });
+  if (failed(runPasses(
+          module, "gpu.module(" + lowering +
+                      ",convert-math-to-llvm,reconcile-unrealized-casts)")))
+    return failure();
+  for (gpu::GPUModuleOp kernels : all)
+    for (auto kernel : kernels.getOps<LLVM::LLVMFuncOp>())
+      if (DictionaryAttr attributes = byValue.lookup(kernel.getName()))
+        kernel.setArgAttrs(kernel.getNumArguments() - 1, attributes);
+  return success();
 }
 
 /// The intrinsic that does exactly what the libdevice function `name` does.

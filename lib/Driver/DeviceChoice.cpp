@@ -29,6 +29,7 @@ FailureOr<bool> heddle::chooseGpu(Job &job) {
           << "using the CPU device, since CUDA failed: " << reason << '\n';
     return false;
   }
+  job.card = gpu.getName();
   job.target = findNewestTarget(gpu.getArchitecture());
   if (!job.target)
     return report(gpu.getName() + " is " + gpu.getArchitecture() +

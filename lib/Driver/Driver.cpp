@@ -13,7 +13,7 @@ int heddle::runDriver(int argc, char **argv, const char *version) {
     return static_cast<int>(Status::Refused);
   constexpr std::array commands = {mapCommand,   compileCommand, runCommand,
                                    checkCommand, explainCommand, benchCommand,
-                                   bridgeCommand};
+                                   tuneCommand,  bridgeCommand};
   Job job(*options);
   return static_cast<int>(commands[llvm::to_underlying(options->command)](job));
 }

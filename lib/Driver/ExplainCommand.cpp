@@ -1,7 +1,8 @@
 #include "Explanation.h"
 #include "Guards.h"
 #include "Job.h"
-#include "heddle/Codegen/Object.h"
+#include "Resources.h"
+#include "Schedule/Kernels.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -49,16 +50,6 @@ static void addLaunches(ModuleOp program, Explanation &explanation) {
   llvm::append_range(explanation.kernels, others);
 }
 
-/// The number that ends `text` where `suffix` first follows it.
-static std::optional<int64_t> findNumberBefore(StringRef text,
-                                               StringRef suffix) {
-  int64_t number = 0;
-  if (!text.contains(suffix) ||
-      text.split(suffix).first.rsplit(' ').second.getAsInteger(10, number))
-    return std::nullopt;
-  return number;
-}
-
 static void addRegisters(const Job &job, Explanation &explanation) {
   std::string reason;
   OwningOpRef<ModuleOp> copy = job.program.get().clone();
@@ -68,33 +59,16 @@ static void addRegisters(const Job &job, Explanation &explanation) {
   if (std::optional<CompiledProgram> program =
           compile(*copy, job.entry, job.getCompileOptions())) {
     explanation.workspaceBytes = program->workspaceBytes;
-    if (job.target->vendor == Vendor::Amd) {
+    auto resources = findResources(*program, *job.target);
+    if (resources) {
       auto match = makeMatcher(explanation);
-      for (const KernelInfo &info : program->kernels) {
-        StringRef text = StringRef(program->assembly)
-                             .split(".set " + info.name + ".num_vgpr, ")
-                             .second;
-        int64_t registers = 0;
-        KernelExplanation *kernel = match(info.loc);
-        if (kernel && !text.consumeInteger(10, registers))
-          kernel->registers = registers;
-      }
+      for (auto [info, own] : llvm::zip(program->kernels, *resources))
+        if (KernelExplanation *kernel = match(info.loc))
+          std::tie(kernel->registers, kernel->spillBytes) =
+              std::tie(own.registers, own.spillBytes);
       return;
     }
-    llvm::Expected<Cubin> cubin = assemble(program->assembly, *job.target);
-    if (cubin) {
-      auto match = makeMatcher(explanation);
-      for (const KernelInfo &info : program->kernels) {
-        StringRef log =
-            StringRef(cubin->log).split("'" + info.name + "'").second;
-        if (KernelExplanation *kernel = match(info.loc)) {
-          kernel->registers = findNumberBefore(log, " registers");
-          kernel->spillBytes = findNumberBefore(log, " bytes spill stores");
-        }
-      }
-      return;
-    }
-    reason = toString(cubin.takeError());
+    reason = toString(resources.takeError());
   }
   explanation.notes.push_back("registers are not known: " + reason);
 }
@@ -138,10 +112,18 @@ Status heddle::explainCommand(Job &job) {
           explanation.add(applied->plan);
         perform();
       });
-  LogicalResult mapped = job.map();
+  std::vector<std::pair<Location, SmallVector<ConfigAttr>>> lists;
+  LogicalResult mapped = job.map([&](func::FuncOp kernel) {
+    if (options.json || options.candidates)
+      lists.emplace_back(kernel.getLoc(), listConfigs(kernel, *job.target));
+  });
   job.context.registerActionHandler(nullptr);
   if (failed(mapped))
     return Status::Refused;
+  auto match = makeMatcher(explanation);
+  for (const auto &[loc, configs] : lists)
+    if (KernelExplanation *kernel = match(loc))
+      kernel->candidates = configs;
   addLaunches(*job.program, explanation);
   if (explanation.kernels.empty())
     explanation.notes.emplace_back("this program has no kernels");
@@ -150,7 +132,7 @@ Status heddle::explainCommand(Job &job) {
   if (!options.hasInputs())
     explanation.notes.emplace_back(
         "give --input for sector efficiency and bank conflicts");
-  else if (failed(addCounts(job, explanation)))
+  else if (!options.candidates && failed(addCounts(job, explanation)))
     return Status::Refused;
 
   if (!options.html.empty() &&

@@ -40,8 +40,11 @@ void Explanation::add(const KernelPlan &plan) {
           kernel.tiles.push_back(text.str());
   }
   for (const PlacedSync &sync : plan.getSyncs())
-    kernel.barriers.push_back({sync.isBlockWide, sync.earlier, sync.later,
-                               sync.anchor, sync.isAtEnd,
+    kernel.barriers.push_back({sync.isBlockWide ? "block"
+                               : sync.isNamed   ? "warpgroup"
+                                                : "warp",
+                               sync.earlier, sync.later, sync.anchor,
+                               sync.isAtEnd,
                                sync.cause == Sync::Cause::Requested
                                    ? ""
                                    : describeBuffer(sync.laterBuffer),
@@ -137,11 +140,14 @@ void heddle::printText(const Explanation &explanation, raw_ostream &out) {
         << '\n';
     if (kernel.config)
       out << "  " << kernel.config << '\n';
+    for (auto [number, config] : llvm::enumerate(kernel.candidates))
+      out << "    candidate " << number << ": " << config << '\n';
     for (const LoopExplanation &loop : kernel.loops)
       out << "  loop at " << describeLocation(loop.loc) << ": "
           << formatUsage(loop) << '\n';
     for (const BarrierExplanation &barrier : kernel.barriers) {
-      out << (barrier.isBlockWide ? "  barrier: " : "  warp sync: ")
+      out << (barrier.scope == "block" ? "  barrier: "
+                                       : "  " + barrier.scope.str() + " sync: ")
           << barrier.reason << '\n';
       if (!barrier.remedy.empty())
         out << "    " << barrier.remedy << '\n';
@@ -206,6 +212,7 @@ static json::Object describeKernel(const KernelExplanation &kernel,
                                    const Target &target) {
   json::Object object = toJson(kernel.loc);
   object["config"] = describeConfig(kernel.config);
+  object["candidates"] = describeAll(kernel.candidates, describeConfig);
   object["bytes"] = kernel.bytes;
   object["operations"] = kernel.operations;
   object["grid"] = describeSizes(kernel.grid);
@@ -224,7 +231,7 @@ static json::Object describeKernel(const KernelExplanation &kernel,
   object["barriers"] =
       describeAll(kernel.barriers, [](const BarrierExplanation &barrier) {
         return json::Value(json::Object{
-            {"scope", barrier.isBlockWide ? "block" : "warp"},
+            {"scope", barrier.scope},
             {"earlier", toJson(barrier.earlier)},
             {"later", toJson(barrier.later)},
             {"buffer", toJson(barrier.buffer)},

@@ -22,7 +22,8 @@ struct LoopExplanation {
 };
 
 struct BarrierExplanation {
-  bool isBlockWide;
+  /// "block", "warpgroup" or "warp".
+  llvm::StringRef scope;
   mlir::Location earlier, later;
   /// See `PlacedSync`.
   mlir::Location anchor;
@@ -44,6 +45,8 @@ struct KernelExplanation {
   bool hasThreads = false;
   /// Null unless an automatic schedule built the kernel.
   ConfigAttr config = {};
+  /// What the tuner would try, if that was asked.
+  llvm::SmallVector<ConfigAttr> candidates = {};
   /// Known for the first launch of `linalg` ops of static shape.
   std::optional<int64_t> bytes = {}, operations = {};
   std::vector<LoopExplanation> loops = {};

@@ -89,7 +89,7 @@ static void printGrid(const LoopExplanation &loop, raw_ostream &out) {
 }
 
 static std::string formatBarrier(const BarrierExplanation &barrier) {
-  return (barrier.isBlockWide ? "<b>Barrier</b>: " : "<b>Warp sync</b>: ") +
+  return (barrier.scope != "warp" ? "<b>Barrier</b>: " : "<b>Warp sync</b>: ") +
          escape(barrier.reason +
                 (barrier.remedy.empty() ? "" : "; " + barrier.remedy));
 }

@@ -1,6 +1,7 @@
 #include "Job.h"
 
 #include "Guards.h"
+#include "Partition/Partition.h"
 #include "Pipeline.h"
 #include "heddle/Transform/Program.h"
 #include "heddle/Transform/TransformOps.h"
@@ -8,6 +9,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -161,6 +164,9 @@ LogicalResult Job::load(bool needsInputs) {
   if (!options.gpu.empty() && !(target = findNewestTarget(options.gpu)))
     return report(options.gpu +
                   " is older than any target; use the CPU device");
+  if (runtime::Device &gpu = runtime::getCudaDevice();
+      !options.gpu.empty() && !options.tuning.empty() && gpu.open())
+    card = gpu.getName();
   if (!(program = parse(options.file)))
     return failure();
   schedule = separate(program);
@@ -215,7 +221,22 @@ LogicalResult Job::observe(PassManager &passes) const {
   return applyPassManagerCLOptions(passes);
 }
 
-LogicalResult Job::map() {
+namespace {
+struct KernelWatcher : PassInstrumentation {
+  explicit KernelWatcher(const Job::Visitor &visit) : visit(visit) {}
+  void runAfterPass(Pass *pass, Operation *program) override {
+    if (pass->getArgument() != "heddle-partition")
+      return;
+    program->walk([&](func::FuncOp function) {
+      if (isKernelFunction(function))
+        visit(function);
+    });
+  }
+  const Job::Visitor &visit;
+};
+} // namespace
+
+LogicalResult Job::map(const Visitor &visit) {
   Progress progress("mapping");
   if (schedule && options.lastStage != Stage::Map)
     return report("--stop-after prints a stage of an automatic schedule, and "
@@ -226,7 +247,10 @@ LogicalResult Job::map() {
   populatePipeline(passes,
                    {target, options.lastStage, static_cast<bool>(schedule),
                     !reportsUses, options.reassociates, options.allowsTf32,
-                    options.candidate});
+                    options.candidate, options.tuning, card,
+                    /*inlinesKernels=*/options.command != Command::Tune});
+  if (visit)
+    passes.addInstrumentation(std::make_unique<KernelWatcher>(visit));
   if (schedule)
     program->push_back(schedule.release());
   if (failed(observe(passes)) || failed(passes.run(*program)))
@@ -262,7 +286,7 @@ Job::getViews(std::vector<Array> &made) const {
 
 LogicalResult Job::protectSources(StringRef path) const {
   for (const std::string &source :
-       {options.file, options.schedule, options.weights})
+       {options.file, options.schedule, options.weights, options.tuning})
     if (llvm::sys::fs::is_regular_file(path) &&
         llvm::sys::fs::equivalent(path, source))
       return report("'" + path +

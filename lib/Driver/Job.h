@@ -27,7 +27,10 @@ public:
   mlir::LogicalResult load(bool needsInputs);
   /// Reads the program that `--reference` names.
   mlir::OwningOpRef<mlir::ModuleOp> loadReference();
-  mlir::LogicalResult map();
+  /// Calls `visit`, if that is given, with each kernel function as it comes to
+  /// be configured.
+  using Visitor = std::function<void(mlir::func::FuncOp)>;
+  mlir::LogicalResult map(const Visitor &visit = {});
   mlir::FailureOr<std::vector<Array>> getArrays() const;
   /// The same, with only what no file holds as it is made, and put in `made`.
   mlir::FailureOr<std::vector<ArrayView>>
@@ -47,6 +50,8 @@ public:
   /// Empty if the command needs none and the program has no single one.
   std::string entry;
   std::vector<Input> inputs;
+  /// The name of the GPU, if one is to run the program.
+  std::string card;
 
 private:
   mlir::OwningOpRef<mlir::ModuleOp> parse(llvm::StringRef path);
@@ -69,6 +74,7 @@ Status runCommand(Job &job);
 Status checkCommand(Job &job);
 Status explainCommand(Job &job);
 Status benchCommand(Job &job);
+Status tuneCommand(Job &job);
 Status bridgeCommand(Job &job);
 
 } // namespace heddle

@@ -20,8 +20,10 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
   static cl::SubCommand check("check", "Look for races and wrong results");
   static cl::SubCommand explain("explain", "Say what mapping did, and why");
   static cl::SubCommand bench("bench", "Time a program, beside a copy");
-  static cl::SubCommandGroup all = {&map,   &compile, &run,
-                                    &check, &explain, &bench};
+  static cl::SubCommand tune("tune",
+                             "Find the fastest configurations on a GPU");
+  static cl::SubCommandGroup all = {&map,     &compile, &run, &check,
+                                    &explain, &bench,   &tune};
   cl::cat ours(category);
   using Text = cl::opt<std::string>;
 
@@ -68,8 +70,22 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
   static cl::opt<unsigned> candidate(
       "candidate", cl::desc("Give each kernel its Nth other configuration"),
       cl::value_desc("N"), cl::sub(all), ours);
+  static Text tuning(
+      "tuning", cl::desc("Configure kernels as `heddle tune` found best"),
+      cl::value_desc("file"), cl::sub(map), cl::sub(compile), cl::sub(run),
+      cl::sub(check), cl::sub(explain), cl::sub(bench), ours);
+  static cl::opt<double> budget(
+      "budget",
+      cl::desc("Try no more candidates after this long (default: 60)"),
+      cl::value_desc("seconds"), cl::sub(tune), ours);
+  static Text trial("trial", cl::ReallyHidden, cl::sub(tune), ours);
+  static cl::opt<bool> candidates(
+      "candidates",
+      cl::desc("List each kernel's configurations, and run nothing"),
+      cl::sub(explain), ours);
   static Text output("o", cl::desc("The output file"), cl::value_desc("file"),
-                     cl::init("-"), cl::sub(map), cl::sub(compile), ours);
+                     cl::init("-"), cl::sub(map), cl::sub(compile),
+                     cl::sub(tune), ours);
   static cl::opt<Stage> stopAfter(
       "stop-after", cl::desc("The last stage to run"), cl::init(Stage::Map),
       cl::values(clEnumValN(Stage::Prepare, "prepare",
@@ -110,7 +126,7 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
       cl::sub(compile), cl::sub(run), cl::sub(bench), ours);
   static cl::opt<unsigned> runs(
       "runs", cl::desc("The runs to take the median of (default: 21)"),
-      cl::init(21), cl::sub(bench), ours);
+      cl::init(21), cl::sub(bench), cl::sub(tune), ours);
   static Text outputDir("output-dir",
                         cl::desc("Where to write argN.npy and resultN.npy"),
                         cl::value_desc("folder"), cl::sub(run), ours);
@@ -155,8 +171,8 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
         return bool(*command);
       });
   if (chosen == all.getSubCommands().end()) {
-    llvm::errs() << "error: give a command: map, compile, run, check, explain "
-                    "or bench; see heddle --help\n";
+    llvm::errs() << "error: give a command: map, compile, run, check, explain, "
+                    "bench or tune; see heddle --help\n";
     return std::nullopt;
   }
 
@@ -164,6 +180,7 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
   options.command = static_cast<Command>(chosen - all.getSubCommands().begin());
   if (bridge)
     options.command = Command::Bridge;
+  options.lastStage = stopAfter;
   options.gpu = gpu;
   options.file = file;
   options.schedule = schedule;
@@ -177,6 +194,14 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
   options.inputs = inputs;
   options.inputDir = inputDir;
   options.weights = weights;
+  options.tuning = tuning;
+  options.arguments.assign(argv, argv + argc);
+  options.trial = trial;
+  if (!trial.empty())
+    options.tuning = trial + "/" + kTrialTuning;
+  else if (options.command == Command::Tune)
+    options.lastStage = Stage::Partition;
+  options.candidates = candidates;
   options.emit = emit;
   options.device = device;
   options.seed = seed;
@@ -190,13 +215,13 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
   options.candidate = candidate;
   options.fuseMultiplyAdd = !noFma;
   options.allowsTf32 = allowTf32;
-  options.lastStage = stopAfter;
   options.inOrder = inOrder;
   options.json = json;
   options.counters = counters;
   for (auto [flag, value] :
        {std::pair(&rtol, &options.rtol), std::pair(&atol, &options.atol),
-        std::pair(&timeout, &options.timeout)}) {
+        std::pair(&timeout, &options.timeout),
+        std::pair(&budget, &options.budget)}) {
     if (flag->getNumOccurrences() == 0)
       continue;
     *value = *flag;

@@ -15,6 +15,7 @@ enum class Command : uint8_t {
   Check,
   Explain,
   Bench,
+  Tune,
   Bridge
 };
 enum class Stage : uint8_t {
@@ -28,25 +29,32 @@ enum class Stage : uint8_t {
 enum class Emit : uint8_t { Isa, Ptx, Cubin, Llvm, Object };
 enum class DeviceChoice : uint8_t { Auto, Cuda, Cpu };
 
+/// In the folder of a trial, the configurations that it tries.
+constexpr const char *kTrialTuning = "tuning.json";
+
 /// The command line. An empty string was not given.
 struct Options {
   Command command = Command::Map;
   std::string file, schedule, reference, entry, target;
-  std::string inputDir, weights;
+  std::string inputDir, weights, tuning;
   std::string output, outputDir, symbol, html;
   /// The architecture of the GPU that the Python package found.
   std::string gpu;
   std::vector<std::string> inputs;
+  /// The whole line, which the tuner repeats for each trial, with the folder in
+  /// which that works.
+  std::vector<std::string> arguments;
+  std::string trial;
   Stage lastStage = Stage::Map;
   Emit emit = Emit::Isa;
   DeviceChoice device = DeviceChoice::Auto;
   uint64_t seed = 0;
   unsigned runs = 1;
-  std::optional<double> rtol, atol, timeout;
+  std::optional<double> rtol, atol, timeout, budget;
   bool specialize = true, fuseMultiplyAdd = true;
   bool reassociates = true, allowsTf32 = false;
   unsigned candidate = 0;
-  bool inOrder = false, json = false, counters = false;
+  bool inOrder = false, json = false, counters = false, candidates = false;
 
   bool hasInputs() const {
     return !inputs.empty() || !inputDir.empty() || !weights.empty();

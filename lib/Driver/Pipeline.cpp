@@ -18,17 +18,23 @@ void heddle::populatePipeline(OpPassManager &passes,
     if (stage <= options.last)
       passes.addPass(std::move(pass));
   };
-  if (options.hasSchedule) {
-    add(Stage::Map, createHeddleApplySchedule(
-                        {target, options.reassociates, options.allowsTf32}));
-  } else {
+  if (!options.hasSchedule) {
     add(Stage::Prepare,
         createHeddlePrepare({options.reassociates, options.allowsTf32}));
     add(Stage::Partition,
         createHeddlePartition({target, options.mergesKernels}));
+  }
+  if (!options.tuning.empty())
+    add(Stage::Configure,
+        createHeddleApplyTuning({options.tuning, target, options.card}));
+  if (options.hasSchedule) {
+    add(Stage::Map, createHeddleApplySchedule(
+                        {target, options.reassociates, options.allowsTf32}));
+  } else {
     add(Stage::Configure, createHeddleConfigure({options.candidate, target}));
     add(Stage::Schedule, createHeddleScheduleKernels({target}));
-    add(Stage::Schedule, createHeddleInlineKernels());
+    if (options.inlinesKernels)
+      add(Stage::Schedule, createHeddleInlineKernels());
     add(Stage::Distribute, createHeddleDistribute({target}));
     add(Stage::Map, createHeddleMap({target}));
   }

@@ -16,6 +16,10 @@ struct PipelineOptions {
   bool mergesKernels = true;
   bool reassociates = true, allowsTf32 = false;
   unsigned candidate = 0;
+  /// The path of a tuning file, and the name of the card; either may be empty.
+  std::string tuning = {}, card = {};
+  /// The tuner knows a launch by the function that it is in.
+  bool inlinesKernels = true;
 };
 
 /// Adds the stages up to `options.last`.

@@ -5,6 +5,7 @@
 
 #include "heddle/Execution/Inputs.h"
 #include "heddle/Execution/Timing.h"
+#include <map>
 
 namespace heddle {
 
@@ -31,6 +32,13 @@ llvm::Expected<Timing> measureOnViews(const Executable &executable,
                                       runtime::Device &device,
                                       llvm::ArrayRef<ArrayView> inputs,
                                       unsigned runs);
+
+/// The seconds of each kernel that runs, over all its launches, with the caches
+/// flushed before each. Takes the medians of `runs` runs, or of a second's
+/// worth.
+llvm::Expected<std::map<int64_t, double>>
+measureKernels(const Executable &executable, runtime::Device &device,
+               llvm::ArrayRef<ArrayView> inputs, unsigned runs);
 
 } // namespace heddle
 

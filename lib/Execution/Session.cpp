@@ -55,7 +55,9 @@ void Session::count(const runtime::Launch &launch) {
 bool Session::launch(runtime::Program &program, const runtime::Launch &launch,
                      void *stream) {
   count(launch);
-  return beginWork(stream) && device.launch(program, launch, stream);
+  auto start = [&] { return device.launch(program, launch, stream); };
+  return beginWork(stream) &&
+         (wrapLaunch ? wrapLaunch(launch.kernel, start) : start());
 }
 
 bool Session::launchAll(runtime::Program &program, runtime::Batch &batch,

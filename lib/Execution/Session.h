@@ -58,7 +58,9 @@ public:
   bool launch(runtime::Program &program, const runtime::Launch &launch,
               void *stream) override;
   bool identify(void *stream, runtime::Queue *queue) override {
-    return device.identify(stream, queue);
+    bool ok = device.identify(stream, queue);
+    queue->takesBatches &= !wrapLaunch;
+    return ok;
   }
   bool launchAll(runtime::Program &program, runtime::Batch &batch,
                  std::unique_ptr<runtime::Replay> &replay,
@@ -71,6 +73,8 @@ public:
   std::vector<std::pair<runtime::Launch, int64_t>> launches;
   /// Whether the next launch or copy starts the device's timer.
   bool startsTimer = false;
+  /// If set, launches go one by one, each from a call of this.
+  std::function<bool(int64_t kernel, llvm::function_ref<bool()>)> wrapLaunch;
 
 private:
   bool beginWork(void *stream) {

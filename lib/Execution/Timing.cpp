@@ -81,3 +81,37 @@ llvm::Expected<Timing> heddle::measureOnViews(const Executable &executable,
   timing.copyBytesPerSecond = 2 * kCopyBytes / getMedian(copyTimes);
   return timing;
 }
+
+llvm::Expected<std::map<int64_t, double>>
+heddle::measureKernels(const Executable &executable, runtime::Device &device,
+                       ArrayRef<ArrayView> inputs, unsigned runs) {
+  Session session(device, executable.getSignature());
+  void *from = nullptr, *to = nullptr;
+  if (!session.upload(inputs) || !session.keep(kCopyBytes, &from) ||
+      !session.keep(kCopyBytes, &to))
+    return getLastError();
+  std::map<int64_t, SmallVector<double>> times;
+  unsigned run = 0;
+  session.wrapLaunch = [&](int64_t kernel, function_ref<bool()> launch) {
+    double seconds = 0;
+    bool ok = device.copy(to, from, kCopyBytes, runtime::Direction::OnDevice,
+                          nullptr) &&
+              device.startTimer(nullptr) && launch() &&
+              device.stopTimer(nullptr, &seconds);
+    times[kernel].resize(run + 1);
+    times[kernel].back() += seconds;
+    return ok;
+  };
+  // The first run loads the kernels, so a median needs three.
+  auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  for (; run < 3 || (run < runs && std::chrono::steady_clock::now() < end);
+       ++run)
+    if (!session.invoke(executable.getProgram()) || !session.freeResults())
+      return getLastError();
+  if (!session.close())
+    return getLastError();
+  std::map<int64_t, double> medians;
+  for (auto &[kernel, own] : times)
+    medians[kernel] = getMedian(own);
+  return medians;
+}

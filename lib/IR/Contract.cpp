@@ -1,4 +1,5 @@
 #include "Contract.h"
+#include "Warpgroup.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -45,6 +46,11 @@ static llvm::StringMap<std::optional<Contract>> makeTable() {
   add(C{Team::Own, C::Completes},
       "nvgpu.device_async_wait nvvm.cp.async.wait.group");
 
+  // Bulk copies and mbarriers are left opaque: how many threads run one is part
+  // of its meaning.
+  add(C{Team::Own, 0}, "nvvm.fence.mbarrier nvvm.cp.async.bulk.commit");
+  add(C{Team::Own, C::Completes}, "nvvm.cp.async.bulk.wait_group");
+
   add(C{Team::Warp, C::Orders}, "nvvm.bar.warp.sync");
   add(C{Team::Warp, C::Varies},
       "gpu.shuffle gpu.rotate gpu.subgroup_reduce gpu.subgroup_broadcast "
@@ -65,8 +71,9 @@ static llvm::StringMap<std::optional<Contract>> makeTable() {
   add(C{Team::Warp, C::Reads | C::Varies, 16}, "nvgpu.ldmatrix nvvm.ldmatrix");
   add(C{Team::Warp, C::Writes, 16}, "nvvm.stmatrix");
 
-  add(C{Team::Warpgroup, 0},
-      "nvvm.wgmma.fence nvvm.wgmma.commit nvvm.setmaxregister");
+  add(C{Team::Warpgroup, 0}, "nvvm.wgmma.fence nvvm.setmaxregister");
+  // On the CPU device, this is all that is left of a product.
+  add(C{Team::Warpgroup, 0, 1024}, "nvvm.wgmma.commit");
   add(C{Team::Warpgroup, C::Reads | C::Varies | C::Starts, 1024},
       "nvvm.wgmma.mma_async");
   add(C{Team::Warpgroup, C::Completes}, "nvvm.wgmma.wait");
@@ -90,6 +97,10 @@ static std::optional<Contract> findContract(Operation *op) {
       llvm::is_contained({"gpu", "nvgpu", "nvvm", "amdgpu", "rocdl"}, dialect);
   if (!needsModel && dialect != "heddle") {
     auto assembly = dyn_cast<LLVM::InlineAsmOp>(op);
+    if (isPin(op))
+      return Contract{Team::Own, 0};
+    if (assembly && WarpgroupProduct::match(op))
+      return table.at("nvvm.wgmma.mma_async");
     auto intrinsic = dyn_cast<LLVM::CallIntrinsicOp>(op);
     if (assembly || (intrinsic && (intrinsic.getIntrin().contains(".nvvm.") ||
                                    intrinsic.getIntrin().contains(".amdgcn."))))

@@ -1,5 +1,7 @@
+#include "IR/Contract.h"
 #include "Planning.h"
 #include "heddle/IR/Heddle.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -206,6 +208,13 @@ LogicalResult heddle::checkKernel(Planning &state) {
   if (state.plan.launch && failed(checkResizing(state)))
     return failure();
   findVaryingValues(state);
+  // The author's own named barriers might have the same numbers.
+  state.plan.namesBarriers =
+      state.plan.options.target->hasWarpgroupInstructions &&
+      succeeded(walkKernel(state.plan, [](Operation *op) -> WalkResult {
+        return failure(isOpaque(op) ||
+                       isa<NVVM::BarrierOp, CallOpInterface>(op));
+      }));
   DenseSet<Region *> seen;
   if (failed(walkKernel(state.plan, [&](Operation *op) -> WalkResult {
         return checkCallee(state, op, seen);

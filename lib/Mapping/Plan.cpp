@@ -27,7 +27,10 @@ bool KernelPlan::isBlockBarrier(Reach reach, const Group &group) const {
   bool liesInWarp = target.vendor == Vendor::Nvidia &&
                     group.level != Level::Block && group.contiguous &&
                     target.warpSize % group.size == 0;
-  return reach == Reach::Group && !liesInWarp;
+  bool isWarpgroup = namesBarriers && group.level != Level::Block &&
+                     group.contiguous &&
+                     group.size == target.warpSize * target.warpsPerWarpgroup;
+  return reach == Reach::Group && !liesInWarp && !isWarpgroup;
 }
 
 std::vector<PlacedSync> KernelPlan::getSyncs() const {
@@ -35,11 +38,16 @@ std::vector<PlacedSync> KernelPlan::getSyncs() const {
   for (const Scope &scope : scopes)
     forEachStep(scope.body, [&](const Step &step) {
       auto add = [&](const Sync &sync, bool isAtEnd) {
-        if (sync)
-          syncs.push_back({sync, isBlockBarrier(sync.reach, scope.getGroup()),
-                           step.ops.empty() ? Location(sync.later)
-                                            : step.ops.front()->getLoc(),
-                           isAtEnd});
+        if (!sync)
+          return;
+        const Group &group = scope.getGroup();
+        bool isBlockWide = isBlockBarrier(sync.reach, group);
+        syncs.push_back({sync, isBlockWide,
+                         step.ops.empty() ? Location(sync.later)
+                                          : step.ops.front()->getLoc(),
+                         isAtEnd,
+                         !isBlockWide && sync.reach == Reach::Group &&
+                             group.size > options.target->warpSize});
       };
       add(step.before, false);
       for (const Sequence &region : step.regions)

@@ -139,7 +139,8 @@ static void emitAnalysisRemarks(const KernelPlan &plan) {
                              std::lround(100 * *usage.idleShare));
   }
   for (const PlacedSync &sync : plan.getSyncs()) {
-    auto note = about(sync.later, sync.isBlockWide ? "Barrier" : "WarpSync");
+    auto note = about(
+        sync.later, sync.isBlockWide || sync.isNamed ? "Barrier" : "WarpSync");
     note << remark::reason("{0}", describeCause(sync));
     if (std::string remedy = describeRemedy(sync); !remedy.empty())
       note << remark::suggest("{0}", remedy);

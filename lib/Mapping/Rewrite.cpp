@@ -104,12 +104,23 @@ void Emitter::emitSync(const Sync &sync, const Group &group) {
   }
   int64_t warpSize = plan.options.target->warpSize;
   int64_t lanes = sync.reach == Reach::Warp ? warpSize : group.size;
+  AffineExpr thread =
+      plan.scopes.front().getGroup().getThreadNumber(loc.getContext()).id;
+  if (lanes > warpSize) {
+    // Barrier 0 is the block's.
+    Value id = arith::IndexCastUIOp::create(
+        rewriter, loc, rewriter.getI32Type(),
+        ids.getValue(loc, thread.floorDiv(lanes) + 1));
+    NVVM::BarrierOp::create(
+        rewriter, loc, TypeRange(), id,
+        arith::ConstantIntOp::create(rewriter, loc, lanes, 32), nullptr,
+        Value());
+    return;
+  }
   Value mask = arith::ConstantIntOp::create(
       rewriter, loc,
       static_cast<int32_t>(llvm::maskTrailingOnes<uint32_t>(lanes)), 32);
   if (lanes != warpSize) {
-    AffineExpr thread =
-        plan.scopes.front().getGroup().getThreadNumber(loc.getContext()).id;
     Value first =
         ids.getValue(loc, (thread % warpSize).floorDiv(lanes) * lanes);
     first = arith::IndexCastUIOp::create(rewriter, loc, mask.getType(), first);

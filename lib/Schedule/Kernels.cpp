@@ -141,6 +141,33 @@ static LogicalResult configure(func::FuncOp kernel, const Target &target,
   return success();
 }
 
+SmallVector<ConfigAttr> heddle::listConfigs(func::FuncOp kernel,
+                                            const Target &target) {
+  if (kernel->hasAttr(kConfigAttrName))
+    return {};
+  OwningOpRef<func::FuncOp> scratch = kernel.clone();
+  llvm::SetVector<ConfigAttr> configs;
+  int64_t pieces = 0;
+  auto take = [&](KernelBuilder &builder, auto &work, const Config &chosen) {
+    ++pieces;
+    configs.insert(toAttribute(chosen, kernel.getContext()));
+    for (const Config &config : listCandidates(builder, work))
+      if (findObstacle(config, work, target).empty())
+        configs.insert(toAttribute(config, kernel.getContext()));
+  };
+  if (failed(forEachWork(*scratch, target, /*candidate=*/0, take)) ||
+      pieces != 1)
+    return {};
+  return llvm::to_vector(configs);
+}
+
+LogicalResult heddle::verifyConfig(func::FuncOp kernel, ConfigAttr config,
+                                   const Target &target) {
+  OwningOpRef<func::FuncOp> scratch = kernel.clone();
+  (*scratch)->setAttr(kConfigAttrName, config);
+  return forEachWork(*scratch, target, /*candidate=*/0, [](auto &...) {});
+}
+
 /// Erases what scheduling left unused, and merges what it built twice.
 static void tidy(Operation *root) {
   IRRewriter rewriter(root->getContext());

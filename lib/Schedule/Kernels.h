@@ -3,7 +3,9 @@
 #ifndef HEDDLE_LIB_SCHEDULE_KERNELS_H
 #define HEDDLE_LIB_SCHEDULE_KERNELS_H
 
+#include "heddle/IR/Heddle.h"
 #include "heddle/Target/Target.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace heddle {
@@ -16,6 +18,14 @@ constexpr llvm::StringLiteral kWorkAttrName = "heddle.work";
 /// else its candidate of that number.
 mlir::LogicalResult configureKernels(mlir::ModuleOp module,
                                      const Target &target, unsigned candidate);
+
+/// The configurations that `kernel` can be built from, best first. None if it
+/// has one already, or several pieces of work.
+llvm::SmallVector<ConfigAttr> listConfigs(mlir::func::FuncOp kernel,
+                                          const Target &target);
+/// Reports why `kernel` cannot be built from `config`, if it cannot.
+mlir::LogicalResult verifyConfig(mlir::func::FuncOp kernel, ConfigAttr config,
+                                 const Target &target);
 
 /// Replaces each kernel's work by mapped loops, as its configuration says.
 mlir::LogicalResult scheduleKernels(mlir::ModuleOp module,

@@ -14,6 +14,7 @@ static Target makeNvidia(llvm::StringRef name, llvm::StringRef ptx,
                 coreKiB * kKiB, threads,        blocks};
   target.cores = cores;
   target.hasMatrixInstructions = target.hasAsyncCopies = name != "sm_75";
+  target.hasWarpgroupInstructions = name == "sm_90a";
   return target;
 }
 
@@ -36,6 +37,7 @@ llvm::ArrayRef<Target> heddle::getTargets() {
       makeNvidia("sm_86", "+ptx80", 99, 100, 1536, 16, 84),
       makeNvidia("sm_89", "+ptx80", 99, 100, 1536, 24, 128),
       makeNvidia("sm_90", "+ptx80", 227, 228, 2048, 32, 132),
+      makeNvidia("sm_90a", "+ptx80", 227, 228, 2048, 32, 132),
       makeNvidia("sm_100", "+ptx87", 227, 228, 2048, 32, 148),
       makeNvidia("sm_120", "+ptx87", 99, 100, 1536, 24, 170),
       makeGfx942()};
@@ -61,13 +63,17 @@ std::string heddle::describeUnknownTarget(llvm::StringRef name) {
 const Target *heddle::findNewestTarget(llvm::StringRef architecture) {
   auto getNumber = [](llvm::StringRef name) {
     unsigned number = 0;
-    return name.consume_front("sm_") && !name.getAsInteger(10, number) ? number
-                                                                       : 0;
+    return name.consume_front("sm_") && !name.consumeInteger(10, number)
+               ? number
+               : 0;
   };
   const Target *best = nullptr;
   for (const Target &target : getTargets())
     if (target.vendor == Vendor::Nvidia &&
-        getNumber(target.name) <= getNumber(architecture))
+        // The code of `sm_90a` runs on no later architecture.
+        (target.name.ends_with("a")
+             ? getNumber(target.name) == getNumber(architecture)
+             : getNumber(target.name) <= getNumber(architecture)))
       best = &target;
   return best;
 }

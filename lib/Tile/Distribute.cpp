@@ -30,9 +30,15 @@ using namespace heddle;
 
 /// More than this in one thread deserves a warning.
 static constexpr double kManySteps = 4096;
-static constexpr int64_t kUsualStages = 3;
+static constexpr int64_t kUsualStages = 3, kBulkStages = 4;
 
 namespace {
+/// One way to spend shared memory.
+struct Attempt {
+  int64_t stages;
+  bool isFrugal, usesBulkCopies;
+};
+
 struct Distributor {
   RewriterBase &rewriter;
   scf::ForallOp loop;
@@ -46,6 +52,7 @@ struct Distributor {
   StringRef findObstacle() const;
   bool isTileProgram() const;
   std::optional<int64_t> getThreads() const;
+  scf::ForallOp build(int64_t threads, Facts *assumed, Attempt attempt);
   scf::ForallOp build(int64_t threads, Facts *assumed);
   FailureOr<Operation *> distribute(int64_t threads);
   void spread();
@@ -164,31 +171,29 @@ static void eraseDeadOps(Operation *root) {
 
 /// A distributed copy of the loop, or null. With `assumed`, it takes for
 /// granted whatever helps, and leaves that there.
-scf::ForallOp Distributor::build(int64_t threads, Facts *assumed) {
-  std::optional<int64_t> given = config ? config.getStages() : std::nullopt;
-  bool isFrugal = false;
-  for (int64_t stages = given.value_or(kUsualStages);
-       stages >= given.value_or(1); stages -= (isFrugal = !isFrugal) ? 0 : 1) {
-    OpBuilder builder(loop);
-    auto copy = cast<scf::ForallOp>(builder.clone(*loop));
-    copy.walk([](memref::DimOp size) {
-      SmallVector<Value> known;
-      if (OpBuilder folder(size);
-          succeeded(folder.tryFold(size, known)) && !known.empty())
-        size.replaceAllUsesWith(known.front());
-    });
-    eraseDeadOps(copy);
-    stageTileOps(copy, target);
-    eraseDeadOps(copy);
-    hoistSizes(copy);
-    TileProgram program(copy, target, threads,
-                        config ? config.getVector().value_or(0) : 0);
-    if (assumed)
-      *assumed = program.facts = findUsefulFacts(program);
+scf::ForallOp Distributor::build(int64_t threads, Facts *assumed,
+                                 Attempt attempt) {
+  OpBuilder builder(loop);
+  auto copy = cast<scf::ForallOp>(builder.clone(*loop));
+  copy.walk([](memref::DimOp size) {
+    SmallVector<Value> known;
+    if (OpBuilder folder(size);
+        succeeded(folder.tryFold(size, known)) && !known.empty())
+      size.replaceAllUsesWith(known.front());
+  });
+  eraseDeadOps(copy);
+  stageTileOps(copy, target);
+  eraseDeadOps(copy);
+  hoistSizes(copy);
+  TileProgram program(copy, target, threads,
+                      config ? config.getVector().value_or(0) : 0);
+  if (assumed)
+    *assumed = program.facts = findUsefulFacts(program);
+  if (placeTiles(program, attempt.isFrugal, attempt.usesBulkCopies)) {
+    persist(program);
     SmallVector<Operation *> staged(
         llvm::make_pointer_range(copy.getBody()->without_terminator()));
-    if (placeTiles(program, isFrugal) &&
-        buildThreads(program, stages) <= target.maxWorkgroupBytes) {
+    if (buildThreads(program, attempt.stages) <= target.maxWorkgroupBytes) {
       for (Operation *op : llvm::reverse(staged))
         op->erase();
       IRRewriter plain(builder);
@@ -197,21 +202,66 @@ scf::ForallOp Distributor::build(int64_t threads, Facts *assumed) {
       eliminateCommonSubExpressions(plain, dominance, copy);
       return copy;
     }
-    copy.erase();
   }
+  copy.erase();
   return nullptr;
+}
+
+/// The same, in the best way that fits.
+scf::ForallOp Distributor::build(int64_t threads, Facts *assumed) {
+  std::optional<int64_t> given = config ? config.getStages() : std::nullopt;
+  // The host makes the tensor maps, and the producer makes the block larger.
+  bool mayUseBulk =
+      target.hasWarpgroupInstructions && assumed && options.threads == 0;
+  for (bool usesBulk : {true, false})
+    for (int64_t stages = given.value_or(usesBulk ? kBulkStages : kUsualStages);
+         stages >= given.value_or(1) && (mayUseBulk || !usesBulk); --stages)
+      for (bool isFrugal : {false, true})
+        if (scf::ForallOp copy =
+                build(threads, assumed, {stages, isFrugal, usesBulk}))
+          return copy;
+  return nullptr;
+}
+
+/// What only the host can know of whether the hardware takes `map`.
+static void assumeValid(nvgpu::TmaCreateDescriptorOp map,
+                        KernelBuilder &builder, Assumptions &assumptions) {
+  auto parts = memref::ExtractStridedMetadataOp::create(
+      builder, map.getTensor().getDefiningOp()->getOperand(0));
+  auto bound = [&](OpFoldResult number, int64_t most) {
+    assumptions.addAtMost(builder.wrap(number), most);
+    assumptions.addAtMost(1 - builder.wrap(number), 0);
+  };
+  for (auto [size, stride] : llvm::zip(parts.getConstifiedMixedSizes(),
+                                       parts.getConstifiedMixedStrides())) {
+    bound(size, Box::kMaxSize);
+    if (!isOneInteger(size))
+      bound(stride, Box::kMaxStride);
+  }
 }
 
 FailureOr<Operation *> Distributor::distribute(int64_t threads) {
   Facts facts;
   scf::ForallOp fast = build(threads, kernel == loop ? &facts : nullptr);
-  scf::ForallOp general =
-      fast && !facts.empty() ? build(threads, nullptr) : nullptr;
-  if (!fast || (!facts.empty() && !general)) {
-    if (fast)
-      fast.erase();
+  if (!fast)
+    return failure();
+  KernelBuilder builder(loop, target);
+  Assumptions assumptions(builder);
+  for (auto [value, factor] : facts)
+    isa<MemRefType>(value.getType())
+        ? assumptions.addAligned(value, factor)
+        : assumptions.addMultiple(builder.wrap(value), factor);
+  SmallVector<Operation *> maps;
+  fast.walk([&](nvgpu::TmaCreateDescriptorOp map) {
+    assumeValid(map, builder, assumptions);
+    maps.push_back(map);
+  });
+  scf::ForallOp general;
+  if (!assumptions.isProved() && !(general = build(threads, nullptr))) {
+    fast.erase();
     return failure();
   }
+
   // Handles to the loop stay valid.
   while (Operation *last = loop.getTerminator()->getPrevNode())
     rewriter.eraseOp(last);
@@ -221,21 +271,19 @@ FailureOr<Operation *> Distributor::distribute(int64_t threads) {
   for (Operation &op :
        llvm::make_early_inc_range(fast.getBody()->without_terminator()))
     op.moveBefore(loop.getTerminator());
+  loop->setOperands(fast->getOperands());
+  loop->copyProperties(fast->getPropertiesStorage());
+  loop->setDiscardableAttrs(fast->getDiscardableAttrDictionary());
   fast.erase();
-  if (!general)
-    return static_cast<Operation *>(nullptr);
-
-  KernelBuilder builder(loop, target);
-  Assumptions assumptions(builder);
-  for (auto [value, factor] : facts)
-    isa<MemRefType>(value.getType())
-        ? assumptions.addAligned(value, factor)
-        : assumptions.addMultiple(builder.wrap(value), factor);
-  auto branch = scf::IfOp::create(builder, assumptions.buildTest(),
-                                  /*withElseRegion=*/true);
-  loop->moveBefore(branch.thenYield());
-  general->moveBefore(branch.elseYield());
-  general->removeAttr(kWorkAttrName);
+  if (general) {
+    auto branch = scf::IfOp::create(builder, assumptions.buildTest(),
+                                    /*withElseRegion=*/true);
+    loop->moveBefore(branch.thenYield());
+    general->moveBefore(branch.elseYield());
+    general->removeAttr(kWorkAttrName);
+  }
+  for (Operation *map : maps)
+    map->moveBefore(loop);
   return general.getOperation();
 }
 

@@ -206,6 +206,26 @@ Layout heddle::repeatInstruction(const Shape &shape, int64_t warps,
   return layout;
 }
 
+std::optional<Layout> heddle::repeatForWarpgroups(const Shape &shape,
+                                                  int64_t warps) {
+  if (warps < 4 || shape.sizes[0] < 64 || shape.sizes[1] < 16)
+    return std::nullopt;
+  Layout layout = Instruction(shape, 2).sums;
+  BitMap rows = shape.embed(0), columns = shape.embed(1);
+  layout.threads.images.append({rows.images[4], rows.images[5]});
+  // An instruction's columns must start where a panel does.
+  for (; warps > 4; warps /= 2) {
+    BitMap &side = rows.size() > 64 ? rows : columns;
+    if (side.size() <= 64)
+      return std::nullopt;
+    layout.threads.images.push_back(side.images.pop_back_val());
+  }
+  llvm::append_range(layout.registers.images,
+                     llvm::drop_begin(columns.images, 3));
+  llvm::append_range(layout.registers.images, llvm::drop_begin(rows.images, 6));
+  return layout;
+}
+
 Layout heddle::spreadSums(const Shape &shape, int64_t threads, bool wholeRows) {
   Bits rows{shape.embed(0)}, columns{shape.embed(1)};
   // Eight lanes side by side, with four columns each, fill a line of the banks.

@@ -83,6 +83,8 @@ struct Instruction {
 /// The sums of `warps` that repeat an instruction. With `wholeRows`, no row is
 /// divided among warps.
 Layout repeatInstruction(const Shape &shape, int64_t warps, bool wholeRows);
+/// The sums of `warps` that run `wgmma`, if they can all take part.
+std::optional<Layout> repeatForWarpgroups(const Shape &shape, int64_t warps);
 /// The sums of `threads` that multiply and add by themselves.
 Layout spreadSums(const Shape &shape, int64_t threads, bool wholeRows);
 
@@ -112,6 +114,19 @@ BitMap orderBy(const Shape &shape, unsigned dim);
 /// Permutes the vectors of `offsets` to spare `transfers` bank conflicts.
 BitMap swizzle(const BitMap &offsets, llvm::ArrayRef<Transfer> transfers,
                int64_t bytes, const Target &target);
+
+/// The one way in which `wgmma` and bulk copies find a tile of two dimensions:
+/// cut along `dense` into panels of at most 128 bytes, each swizzled by its
+/// rows.
+struct Panels {
+  static constexpr int64_t kAlignment = 1024, kLeastWidth = 32;
+  Panels(const Shape &shape, unsigned dense, int64_t bytes);
+
+  /// The bytes of a row of a panel, and of all its rows.
+  int64_t width, size;
+  int64_t count;
+  BitMap offsets;
+};
 
 } // namespace heddle
 

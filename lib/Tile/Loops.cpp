@@ -19,16 +19,6 @@ using namespace heddle;
 static constexpr uint32_t kMaxUnrolled = 4;
 
 namespace {
-/// A load that is stored as it is, or as zero if one of `branches` is not
-/// taken.
-struct Copy {
-  static std::optional<Copy> match(const TileProgram &program, const TileOp &op,
-                                   RunAnalysis &runs);
-
-  memref::LoadOp load;
-  SmallVector<Operation *> branches;
-};
-
 class RunBuilder {
 public:
   RunBuilder(ThreadBuilder &threads, const TileOp &op, const IRMapping &inputs);
@@ -37,7 +27,6 @@ public:
   /// If set, stores to tiles are left here.
   SmallVector<PendingStore> *deferred = nullptr;
   std::optional<Copy> copy;
-  RunAnalysis runs;
 
 private:
   void buildRun(uint32_t first);
@@ -56,6 +45,7 @@ private:
     return use.access(base ^ layout.registers(lane));
   }
 
+  RunAnalysis runs;
   ThreadBuilder &threads;
   KernelBuilder &builder;
   const TileOp &op;
@@ -71,17 +61,15 @@ private:
 };
 } // namespace
 
-static RunAnalysis analyze(const TileProgram &program, const TileOp &op) {
-  return {cast<scf::ParallelOp>(op.op), op.run, program.kernel, program.target,
-          [&](Value value, int64_t factor) {
-            return program.facts.lookup(value) >= factor;
-          }};
-}
-
-std::optional<Copy> Copy::match(const TileProgram &program, const TileOp &op,
-                                RunAnalysis &runs) {
+std::optional<Copy> Copy::match(const TileProgram &program, const TileOp &op) {
+  const TileUse &use = op.uses.front();
+  // In panels, elements may have to be moved apart, or rounded.
+  if (use.tile->denseDim && (use.tile->denseDim != op.findFastest(use) ||
+                             use.tile->getElementType().isF32()))
+    return std::nullopt;
+  RunAnalysis runs = program.analyze(op, op.run);
   Copy copy;
-  Value value = op.uses.front().op->getOperand(0);
+  Value value = use.op->getOperand(0);
   int64_t bytes = op.run.length * getElementBytes(value.getType());
   while (auto branch = value.getDefiningOp<scf::IfOp>()) {
     Attribute other;
@@ -115,7 +103,7 @@ std::optional<Copy> Copy::match(const TileProgram &program, const TileOp &op,
 
 RunBuilder::RunBuilder(ThreadBuilder &threads, const TileOp &op,
                        const IRMapping &inputs)
-    : runs(analyze(threads.program, op)), threads(threads),
+    : runs(threads.program.analyze(op, op.run)), threads(threads),
       builder(threads.builder), op(op), loop(cast<scf::ParallelOp>(op.op)),
       layout(op.layout.value()), who(threads.thread) {
   for (Value input : getInputs(loop))
@@ -217,6 +205,14 @@ void RunBuilder::buildBlock(Block &block) {
         op.uses, [&](const TileUse &one) { return one.op == &nested; });
     if (use != op.uses.end()) {
       buildAccess(*use);
+    } else if (op.box && &nested == op.box->access) {
+      BitMap run = layout.registers;
+      run.images.truncate(llvm::Log2_64(op.run.length));
+      threads.shared.store(threads.outboxes.at(&op), layout.threads, who,
+                           {run, get(nested.getOperand(0)), base});
+    } else if (op.box && nested.isAncestor(op.box->access)) {
+      // A box has only conditions that hold for whole runs.
+      buildBranch(cast<scf::IfOp>(nested));
     } else if (copy && (&nested == copy->load ||
                         llvm::is_contained(copy->branches, &nested))) {
       if (&nested != copy->load)
@@ -308,18 +304,13 @@ void heddle::buildLoop(ThreadBuilder &threads, const TileOp &op,
   RunBuilder(threads, op, inputs).buildAll();
 }
 
-bool heddle::isAsyncCopy(const TileProgram &program, const TileOp &op) {
-  RunAnalysis runs = analyze(program, op);
-  return Copy::match(program, op, runs).has_value();
-}
-
 SmallVector<PendingStore> heddle::startFetch(ThreadBuilder &threads,
                                              const TileOp &op,
                                              const IRMapping &inputs) {
   SmallVector<PendingStore> stores;
   RunBuilder run(threads, op, inputs);
   run.deferred = &stores;
-  run.copy = Copy::match(threads.program, op, run.runs);
+  run.copy = Copy::match(threads.program, op);
   run.buildAll();
   return stores;
 }

@@ -39,37 +39,22 @@ findSlice(Operation *op, Value tile, scf::ForOp loop) {
 /// the loop leaves alone.
 static bool isFetch(const TileOp &op, scf::ForOp loop,
                     const ThreadBuilder &threads) {
-  auto points = dyn_cast<scf::ParallelOp>(op.op);
-  if (!points || points->getParentOp() != loop || op.uses.size() != 1 ||
-      !op.uses.front().writes || op.writesMemory() ||
-      op.layout.value().getSpareBits() != 0 || !op.isExact())
-    return false;
-  const Tile *tile = op.uses.front().tile;
-  for (const TileOp &other : llvm::make_second_range(threads.program.ops))
-    if (&other != &op && llvm::any_of(other.uses, [&](const TileUse &use) {
-          return use.tile == tile &&
-                 (use.writes ||
-                  loop.getBody()->findAncestorOpInBlock(*other.op) == nullptr ||
-                  loop.getBody()
-                      ->findAncestorOpInBlock(*other.op)
-                      ->isBeforeInBlock(points));
-        }))
-      return false;
-  return !tile->layout &&
-         tile->buffer.getDefiningOp()->getBlock() == loop.getBody() &&
-         findSlice(points, tile->buffer, loop) &&
-         !conflict(threads.getFootprints(points), threads.getFootprints(loop));
+  return op.op->getParentOp() == loop && !op.box &&
+         threads.program.onlyFills(op) &&
+         op.layout.value().getSpareBits() == 0 &&
+         findSlice(op.op, op.uses.front().tile->buffer, loop) &&
+         !conflict(threads.getFootprints(op.op), threads.getFootprints(loop));
 }
 
 Pipeline::Pipeline(ThreadBuilder &threads, scf::ForOp loop)
     : threads(threads), builder(threads.builder), loop(loop) {
   if (threads.stages < 2 || !loop.getInductionVar().getType().isIndex() ||
-      loop.getUnsignedCmp())
+      loop.getUnsignedCmp() || loop == threads.program.tasks)
     return;
   for (const TileOp &op : llvm::make_second_range(threads.program.ops))
     if (isFetch(op, loop, threads)) {
       fetches.push_back(&op);
-      isAsync |= isAsyncCopy(threads.program, op);
+      isAsync |= Copy::match(threads.program, op).has_value();
     }
   if (fetches.empty())
     return;
@@ -107,7 +92,7 @@ Pipeline::Fetched Pipeline::start(Value iv, int64_t ahead, Value slot) {
 
   Values zeros;
   for (const TileOp *fetch : fetches)
-    if (!isAsyncCopy(threads.program, *fetch))
+    if (!Copy::match(threads.program, *fetch))
       zeros.append(
           fetch->layout.value().registers.size(),
           arith::ConstantOp::create(

@@ -50,7 +50,8 @@ Traffic::Traffic(const TileOp &op, const TileProgram &program)
     return;
   loop.walk([&](Operation *nested) {
     if (Value buffer = getAccessed(nested);
-        buffer && !program.byBuffer.contains(buffer))
+        buffer && !program.byBuffer.contains(buffer) &&
+        !(op.box && nested == op.box->access))
       accesses.push_back(nested);
   });
   stores = llvm::any_of(accesses, llvm::IsaPred<memref::StoreOp>);
@@ -71,6 +72,11 @@ Traffic::Traffic(const TileOp &op, const TileProgram &program)
     if (op.shape.sizes[dim] == 1 ||
         (score >= scores[dim] && op.shape.sizes[other] > 1))
       dim = other;
+  if (op.box) {
+    dim = op.box->getDense();
+    bytes =
+        std::max(bytes, getElementBytes(getElementTypeOrSelf(op.box->buffer)));
+  }
 }
 
 int64_t Traffic::countVectors(int64_t length, const Oracle &isKnown) const {
@@ -84,8 +90,9 @@ int64_t Traffic::chooseLength(int64_t most, const Oracle &isKnown) const {
   int64_t length = std::min({most, op.shape.sizes[dim], program.vector,
                              program.target.vectorBytes / bytes});
   int64_t possible = length > 1 ? countVectors(2, isKnown) : 0;
+  // An outbox takes vectors in any case.
   if (possible == 0)
-    return 1;
+    return op.box ? length : 1;
   while (countVectors(length, isKnown) < possible)
     length /= 2;
   return length;
@@ -157,6 +164,36 @@ static void assign(TileOp &op, const Layout &layout) {
       use.tile->layout = op.getLayout(use);
 }
 
+/// Whether `use` can be in panels that are dense along the sum, as any but one
+/// of 16 bits must, and rounded there if it is for tf32.
+static bool suitsPanels(const TileOp &op, const TileUse &use,
+                        const TileProgram &program) {
+  if (op.matrixBytes == 2)
+    return true;
+  return llvm::all_of(
+      llvm::make_second_range(program.ops), [&](const TileOp &other) {
+        return llvm::all_of(other.uses, [&](const TileUse &rival) {
+          return rival.tile != use.tile || &rival == &use ||
+                 (other.kind == Kind::Loop &&
+                  (rival.writes || op.matrixBytes == 1));
+        });
+      });
+}
+
+static bool placeForWarpgroups(TileOp &op, const TileProgram &program) {
+  if (op.matrixBytes == 0 || !program.target.hasWarpgroupInstructions)
+    return false;
+  std::optional<Layout> layout =
+      repeatForWarpgroups(op.shape, program.threads / program.target.warpSize);
+  op.isForWarpgroups = layout && suitsPanels(op, op.uses[0], program) &&
+                       suitsPanels(op, op.uses[1], program);
+  if (op.isForWarpgroups)
+    assign(op, *layout);
+  else if (op.uses[0].tile->getElementType().isFloat(8))
+    op.matrixBytes = 0;
+  return op.isForWarpgroups;
+}
+
 static void placeProducts(TileProgram &program) {
   auto ops = llvm::make_second_range(program.ops);
   // Then a row's total, or the next product, needs no other warp's part.
@@ -165,7 +202,7 @@ static void placeProducts(TileProgram &program) {
                  }) > 1;
   int64_t warps = program.threads / program.target.warpSize;
   for (TileOp &op : ops)
-    if (op.kind == Kind::Product)
+    if (op.kind == Kind::Product && !placeForWarpgroups(op, program))
       assign(op,
              op.matrixBytes != 0
                  ? repeatInstruction(op.shape, warps,
@@ -205,7 +242,7 @@ static void chooseRun(TileOp &op, const TileProgram &program) {
   auto countRun = [&](unsigned dim) {
     return layout.countRun(op.shape.embed(dim));
   };
-  if (!traffic.accesses.empty()) {
+  if (!traffic.accesses.empty() || op.box) {
     op.run = {traffic.dim,
               traffic.chooseLength(countRun(traffic.dim), traffic.getOracle())};
   } else {
@@ -230,9 +267,23 @@ static bool holdsAllSteps(const TileOp &op, const TileUse &use) {
   return use.tile->layout.value().registers.covers(steps);
 }
 
-bool heddle::placeTiles(TileProgram &program, bool isFrugal) {
+/// Panels follow the op that fills them, where `wgmma` can transpose.
+static unsigned chooseDenseDim(const TileOp &product, const TileUse &use,
+                               const TileProgram &program) {
+  for (const TileOp &op : llvm::make_second_range(program.ops))
+    for (const TileUse &first : op.uses)
+      if (first.tile == use.tile && product.matrixBytes == 2 &&
+          use.tile->shape.sizes[op.findFastest(first)] > 1)
+        return op.findFastest(first);
+  return product.findFastest(use);
+}
+
+bool heddle::placeTiles(TileProgram &program, bool isFrugal,
+                        bool usesBulkCopies) {
   auto ops = llvm::make_second_range(program.ops);
   placeProducts(program);
+  if (usesBulkCopies && !isFrugal && program.hasWarpgroups())
+    findBulkStores(program);
   for (bool hasSpread = true; hasSpread || placeSeed(program);) {
     hasSpread = false;
     for (TileOp &op : ops)
@@ -251,11 +302,18 @@ bool heddle::placeTiles(TileProgram &program, bool isFrugal) {
       Tile &tile = *use.tile;
       if (op.kind != Kind::Product || use.writes ||
           (op.matrixBytes != 0 && op.staysInRegisters(use) &&
-           holdsAllSteps(op, use)))
+           holdsAllSteps(op, use) &&
+           !(op.isForWarpgroups && &use == &op.getFactor(/*isRight=*/true))))
         continue;
       tile.layout.reset();
       tile.reason = "a product's threads need one another's elements";
     }
   }
+  for (const TileOp &op : ops)
+    for (const TileUse &use : op.uses)
+      if (op.isForWarpgroups && !use.writes && !use.tile->layout)
+        use.tile->denseDim = chooseDenseDim(op, use, program);
+  if (usesBulkCopies && program.threads < program.target.maxThreads)
+    findBulkLoads(program);
   return true;
 }

@@ -14,21 +14,21 @@ using namespace heddle;
 /// Multiply-adds are unrolled over this many steps of the sum.
 static constexpr int64_t kUnrolledSteps = 16;
 
-/// The registers of one operand of `mma.sync`, from its elements in order.
-static Values pack(KernelBuilder &builder, ArrayRef<Value> elements,
-                   int64_t bytes) {
+Values heddle::pack(KernelBuilder &builder, ArrayRef<Value> elements,
+                    int64_t bytes) {
   Values words;
   Type word = builder.getI32Type(), type = elements.front().getType();
   for (int64_t count = 4 / bytes; !elements.empty();
        elements = elements.drop_front(count)) {
-    // The instruction itself would only cut off the last bits.
     if (type.isF32()) {
-      words.push_back(NVVM::ConvertFloatToTF32Op::create(
-          builder, word, elements.front(), NVVM::FPRoundingMode::RNA));
+      words.push_back(roundToTf32(builder, elements.front()));
       continue;
     }
     Value vector = builder.createOrFold<vector::FromElementsOp>(
         VectorType::get(count, type), elements.take_front(count));
+    if (type.isFloat(8))
+      vector = arith::BitcastOp::create(
+          builder, VectorType::get(count, builder.getI8Type()), vector);
     words.push_back(
         type.isF16() ? vector : LLVM::BitcastOp::create(builder, word, vector));
   }
@@ -40,8 +40,8 @@ static void multiplyMatrices(ThreadBuilder &threads, const TileOp &op,
   using NVVM::MMATypes;
   KernelBuilder &builder = threads.builder;
   Instruction one(op.shape, op.matrixBytes);
-  bool isSwapped = op.uses.front().access(op.shape.embed(0).getSupport()) == 0;
-  const TileUse &left = op.uses[isSwapped], &right = op.uses[!isSwapped],
+  const TileUse &left = op.getFactor(/*isRight=*/false),
+                &right = op.getFactor(/*isRight=*/true),
                 &total = op.uses.back();
   Type element = left.tile->getElementType();
   MMATypes kind = element.isF16()    ? MMATypes::f16
@@ -175,7 +175,9 @@ static void multiplyScalars(ThreadBuilder &threads, const TileOp &op,
 
 void heddle::buildProduct(ThreadBuilder &threads, const TileOp &op) {
   Fragment sums = threads.read(op, op.uses.back());
-  (op.matrixBytes != 0 ? multiplyMatrices : multiplyScalars)(threads, op, sums);
+  (op.isForWarpgroups    ? multiplyByWarpgroups
+   : op.matrixBytes != 0 ? multiplyMatrices
+                         : multiplyScalars)(threads, op, sums);
   threads.write(op, op.uses.back(), sums);
 }
 

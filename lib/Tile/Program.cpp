@@ -150,6 +150,18 @@ Layout TileOp::getLayout(const TileUse &use) const {
   return operand.then(use.access);
 }
 
+unsigned TileOp::findFastest(const TileUse &use) const {
+  const Shape &own = use.tile->shape;
+  uint32_t along = kind == Kind::Loop
+                       ? use.access(shape.embed(run.dim).getSupport())
+                   : isForWarpgroups ? use.access(shape.embed(2).getSupport())
+                                     : 0;
+  for (unsigned dim = 0; dim < own.sizes.size(); ++dim)
+    if ((own.embed(dim).getSupport() & along) != 0)
+      return dim;
+  return std::max<size_t>(own.sizes.size(), 1) - 1;
+}
+
 bool TileOp::isExact() const {
   auto loop = dyn_cast<scf::ParallelOp>(op);
   return loop && llvm::equal(loop.getUpperBound(), shape.sizes,
@@ -263,6 +275,10 @@ static int64_t chooseThreads(const TileProgram &program) {
     int64_t sums = op.shape.sizes[0] * op.shape.sizes[1];
     int64_t few =
         std::min(sums / 16, target.warpSize * target.warpsPerWarpgroup);
+    // One warpgroup's products then hide the other's waits.
+    if (target.hasWarpgroupInstructions && op.matrixBytes != 0 &&
+        op.shape.sizes[0] >= 128 && sums >= 128 * 32)
+      few *= 2;
     forProducts =
         std::max({forProducts, few, sums / (op.matrixBytes != 0 ? 128 : 64)});
   }
@@ -288,6 +304,44 @@ TileProgram::TileProgram(scf::ForallOp loop, const Target &target,
   }
   if (threads == 0)
     this->threads = chooseThreads(*this);
+}
+
+RunAnalysis TileProgram::analyze(const TileOp &op, Run run) const {
+  return {cast<scf::ParallelOp>(op.op), run, kernel, target,
+          [this](Value value, int64_t factor) {
+            return facts.lookup(value) >= factor;
+          }};
+}
+
+bool TileProgram::onlyFills(const TileOp &op) const {
+  if (op.kind != TileOp::Kind::Loop || op.uses.size() != 1 ||
+      !op.uses.front().writes || op.writesMemory() || !op.isExact())
+    return false;
+  const Tile *tile = op.uses.front().tile;
+  Block *block = op.op->getBlock();
+  if (tile->layout || tile->buffer.getDefiningOp()->getBlock() != block)
+    return false;
+  return llvm::none_of(llvm::make_second_range(ops), [&](const TileOp &other) {
+    return &other != &op && llvm::any_of(other.uses, [&](const TileUse &use) {
+      return use.tile == tile &&
+             (use.writes ||
+              block->findAncestorOpInBlock(*other.op)->isBeforeInBlock(op.op));
+    });
+  });
+}
+
+bool TileProgram::hasWarpgroups() const {
+  return llvm::any_of(llvm::make_second_range(ops),
+                      std::mem_fn(&TileOp::isForWarpgroups));
+}
+
+/// Only a whole warpgroup can give its registers away, and only two need them.
+int64_t TileProgram::countProducers() const {
+  int64_t warpgroup = target.warpSize * target.warpsPerWarpgroup;
+  if (llvm::none_of(llvm::make_second_range(ops),
+                    std::mem_fn(&TileOp::isBulkLoad)))
+    return 0;
+  return threads == 2 * warpgroup ? warpgroup : target.warpSize;
 }
 
 Operation *heddle::findKernel(scf::ForallOp loop) {

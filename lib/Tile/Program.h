@@ -5,6 +5,7 @@
 #define HEDDLE_TILE_PROGRAM_H
 
 #include "Schedule/Emit/Tiles.h"
+#include "Tile/Boxes.h"
 #include "Tile/Layout.h"
 #include "Tile/Runs.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -22,6 +23,8 @@ struct Tile {
   std::optional<Layout> layout = {};
   /// Why it is in shared memory, or passes through it.
   std::string reason = {};
+  /// Set if `wgmma` reads it, so that it lies in `Panels`.
+  std::optional<unsigned> denseDim = {};
 
   mlir::Type getElementType() const {
     return mlir::getElementTypeOrSelf(buffer);
@@ -58,7 +61,21 @@ struct TileOp {
   Run run = {};
   /// The bytes of each operand of a product that uses matrix instructions.
   int64_t matrixBytes = 0;
+  bool isForWarpgroups = false;
+  /// The load or the store of a loop that a bulk copy does.
+  std::optional<Box> box = {};
 
+  bool isBulkLoad() const {
+    return box && llvm::isa<mlir::memref::LoadOp>(box->access);
+  }
+  /// The operand of a product that has the columns, or else the rows.
+  const TileUse &getFactor(bool isRight) const {
+    return uses[isRight ==
+                (uses.front().access(shape.embed(0).getSupport()) != 0)];
+  }
+  /// The dimension of a tile along which the op takes its runs or its sum, or
+  /// else the last.
+  unsigned findFastest(const TileUse &use) const;
   Layout getLayout(const TileUse &use) const;
   /// Whether `use` needs no shared memory.
   bool staysInRegisters(const TileUse &use) const;
@@ -77,6 +94,13 @@ struct TileProgram {
   /// may be 0, which leaves the choice open.
   TileProgram(mlir::scf::ForallOp loop, const Target &target, int64_t threads,
               int64_t vector);
+  RunAnalysis analyze(const TileOp &op, Run run) const;
+  /// Whether `op` does nothing but fill a tile in shared memory, which is new
+  /// and which nothing else writes.
+  bool onlyFills(const TileOp &op) const;
+  bool hasWarpgroups() const;
+  /// The threads beyond `threads`, of which the first starts all bulk loads.
+  int64_t countProducers() const;
 
   mutable mlir::scf::ForallOp loop;
   const Target &target;
@@ -88,6 +112,19 @@ struct TileProgram {
   Facts facts;
   /// The outermost op of the kernel.
   mlir::Operation *kernel;
+  /// The loop in which a persistent block takes its iterations.
+  mlir::scf::ForOp tasks = {};
+};
+
+/// A load that is stored to a tile as it is, or as zero if one of `branches` is
+/// not taken.
+struct Copy {
+  /// `op` only fills a tile.
+  static std::optional<Copy> match(const TileProgram &program,
+                                   const TileOp &op);
+
+  mlir::memref::LoadOp load;
+  llvm::SmallVector<mlir::Operation *> branches;
 };
 
 /// Whether `op` is work that the threads of a block can share.
@@ -109,7 +146,12 @@ void stageTileOps(mlir::scf::ForallOp loop, const Target &target);
 /// Gives each op a layout, and each tile a home. Unless `isFrugal`, a tile
 /// passes through shared memory if that makes for wider stores. Returns false
 /// if a thread would get too much.
-bool placeTiles(TileProgram &program, bool isFrugal);
+bool placeTiles(TileProgram &program, bool isFrugal, bool usesBulkCopies);
+/// Parts of that, which give ops their boxes.
+void findBulkStores(TileProgram &program);
+void findBulkLoads(TileProgram &program);
+/// Has each core keep one block, which takes many iterations, if that helps.
+void persist(TileProgram &program);
 /// What would let the loops of `program` take longer runs.
 Facts findUsefulFacts(const TileProgram &program);
 

@@ -3,6 +3,7 @@
 #include "heddle/Analysis/Access.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -10,23 +11,40 @@
 using namespace mlir;
 using namespace heddle;
 
+Value heddle::roundToTf32(KernelBuilder &builder, Value value) {
+  return NVVM::ConvertFloatToTF32Op::create(builder, builder.getI32Type(),
+                                            value, NVVM::FPRoundingMode::RNA);
+}
+
+Value SharedMemory::getView(MemRefType type, Index begin, ValueRange sizes) {
+  type = MemRefType::Builder(type).setMemorySpace(
+      arena.getType().getMemorySpace());
+  return memref::ViewOp::create(builder, type, arena, builder.toValue(begin),
+                                sizes);
+}
+
 SharedTile SharedMemory::allocate(MemRefType type, int64_t bytes,
-                                  ValueRange sizes) {
+                                  ValueRange sizes, int64_t alignment) {
   // With whole lines of the banks, a swizzle holds wherever its tile lies.
   bytes = llvm::alignTo(std::max<int64_t>(bytes, 1),
                         builder.target.banks * builder.target.bankBytes);
   int64_t begin = 0;
   for (auto [first, end] : taken)
     if (first < begin + bytes)
-      begin = end;
+      begin = llvm::alignTo(end, alignment);
+  arena.setAlignment(
+      std::max<int64_t>(arena.getAlignment().value_or(1), alignment));
   peak = std::max(peak, taken[begin] = begin + bytes);
-  type = MemRefType::Builder(type).setMemorySpace(
-      arena.getType().getMemorySpace());
-  return {memref::ViewOp::create(builder, type, arena, builder.toValue(begin),
-                                 sizes),
-          {},
-          begin,
-          begin + bytes};
+  return {getView(type, begin, sizes), {}, begin, begin + bytes};
+}
+
+SharedTile SharedMemory::allocate(const Panels &panels, Type element,
+                                  int64_t copies) {
+  SharedTile tile =
+      allocate(MemRefType::get(panels.offsets.size() * copies, element),
+               panels.size * panels.count * copies, {}, Panels::kAlignment);
+  tile.offsets = panels.offsets;
+  return tile;
 }
 
 SharedTile SharedMemory::allocate(const Shape &shape, Type element,
@@ -146,6 +164,10 @@ Fragment SharedMemory::load(const SharedTile &tile, const Layout &layout,
 
 void SharedMemory::store(const SharedTile &tile, const BitMap &threads,
                          Value who, Fragment fragment) {
+  for (Value &value : fragment.values)
+    if (tile.rounds)
+      value = arith::BitcastOp::create(builder, value.getType(),
+                                       roundToTf32(builder, value));
   Transfer transfer({fragment.registers, threads}, tile.offsets,
                     getElementBytes(getElementTypeOrSelf(tile.view)),
                     /*mayUseMatrices=*/false, builder.target);
@@ -192,7 +214,20 @@ void Fences::record(ArrayRef<Footprint> footprints) {
 }
 
 void Fences::buildBarrier() {
-  gpu::BarrierOp::create(builder);
+  // `wgmma` and bulk stores see what threads have stored only after this.
+  if (program.hasWarpgroups())
+    NVVM::FenceProxyOp::create(
+        builder, NVVM::ProxyKind::async_shared,
+        builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+  if (program.countProducers() == 0) {
+    gpu::BarrierOp::create(builder);
+  } else {
+    Value id = arith::ConstantIntOp::create(builder, 1, 32);
+    NVVM::BarrierOp::create(
+        builder, TypeRange(), id,
+        arith::ConstantIntOp::create(builder, program.threads, 32), nullptr,
+        Value());
+  }
   state = {};
 }
 

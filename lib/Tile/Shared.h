@@ -43,6 +43,8 @@ struct SharedTile {
   int64_t begin = 0, end = 0;
   /// Where the current copy starts, as an `i32`; null if there is only one.
   mlir::Value start = {};
+  /// Whether elements are rounded to tf32 as they are stored.
+  bool rounds = false;
 
   Footprint getFootprint(bool writes) const {
     return {nullptr, begin, end, writes};
@@ -59,6 +61,11 @@ public:
 
   /// Bytes that are free until they are released.
   SharedTile allocate(mlir::MemRefType type, int64_t bytes,
+                      mlir::ValueRange sizes = {}, int64_t alignment = 1);
+  SharedTile allocate(const Panels &panels, mlir::Type element,
+                      int64_t copies = 1);
+  /// The bytes from `begin` on, as a `type`.
+  mlir::Value getView(mlir::MemRefType type, Index begin,
                       mlir::ValueRange sizes = {});
   /// A tile with `dim` fastest if that is given, and otherwise as suits
   /// `layouts`. The flag of each says whether `ldmatrix` may read it.
@@ -104,7 +111,8 @@ public:
     llvm::SmallVector<llvm::SmallVector<Footprint> *> heads;
   };
 
-  explicit Fences(KernelBuilder &builder) : builder(builder) {}
+  Fences(KernelBuilder &builder, const TileProgram &program)
+      : builder(builder), program(program) {}
   /// Comes before an op.
   void prepare(llvm::ArrayRef<Footprint> footprints);
   /// The same, for an op that is known to need no barrier.
@@ -115,8 +123,13 @@ public:
 
 private:
   KernelBuilder &builder;
+  const TileProgram &program;
   State state;
 };
+
+/// The bits of the tf32 that is nearest to `value`. The instructions would only
+/// cut off the last ones.
+mlir::Value roundToTf32(KernelBuilder &builder, mlir::Value value);
 
 /// Whether the two may touch the same bytes, and one of them writes.
 bool conflict(llvm::ArrayRef<Footprint> first,

@@ -375,6 +375,15 @@ void Stager::stageProduct(KernelBuilder &builder, LinalgOp op) {
   auto isInside = [&](const Chunks &current, ArrayRef<unsigned> dims,
                       ArrayRef<Index> offsets, ArrayRef<unsigned> others) {
     Values tests;
+    // With a sign, a bulk copy can tell that this is the buffer's own bound.
+    auto addTest = [&](unsigned dim, Index offset, int64_t step) {
+      if (Index extent = current.extents[dim];
+          !extent.isStatic() || extent.constant < step) {
+        Values sides = builder.toValues({offset, extent});
+        tests.push_back(arith::CmpIOp::create(
+            builder, arith::CmpIPredicate::slt, sides[0], sides[1]));
+      }
+    };
     for (auto around = op->getParentOfType<scf::ForOp>();
          around && !around->isAncestor(builder.getBlock()->getParentOp());
          around = around->getParentOfType<scf::ForOp>())
@@ -382,11 +391,10 @@ void Stager::stageProduct(KernelBuilder &builder, LinalgOp op) {
           arith::CmpIPredicate::slt, around.getLowerBound(),
           around.getUpperBound()));
     for (auto [dim, offset] : llvm::zip(dims, offsets))
-      if (!current.extents[dim].is(current.steps[dim]))
-        tests.push_back(builder.isBelow(offset, current.extents[dim]));
+      addTest(dim, offset, current.steps[dim]);
     for (unsigned dim : others)
       if (!llvm::is_contained(product.loops, dim))
-        tests.push_back(builder.isBelow(0, current.extents[dim]));
+        addTest(dim, 0, 1);
     return tests;
   };
   auto fetch = [&](OpOperand &operand, const Chunks &current, Type type,

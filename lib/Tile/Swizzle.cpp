@@ -101,3 +101,16 @@ BitMap heddle::swizzle(const BitMap &offsets, ArrayRef<Transfer> transfers,
   }
   return best;
 }
+
+Panels::Panels(const Shape &shape, unsigned dense, int64_t bytes)
+    : width(std::min<int64_t>(shape.sizes[dense] * bytes, 128)),
+      size(shape.countPoints() / shape.sizes[dense] * width),
+      count(shape.sizes[dense] * bytes / width),
+      offsets(orderBy(shape, dense)) {
+  int64_t row = shape.sizes[dense] * bytes;
+  for (uint32_t &image : offsets.images) {
+    int64_t plain = image * bytes, place = plain % row / width * size +
+                                           plain / row * width + plain % width;
+    image = (place ^ (place >> 3 & (width - 16))) / bytes;
+  }
+}

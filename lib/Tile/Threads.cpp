@@ -7,7 +7,9 @@
 #include "heddle/Mapping/Report.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -49,30 +51,25 @@ static std::pair<Layout, bool> describeAccess(const TileOp &op,
   return {run.then(use.access), false};
 }
 
-/// The dimension of a tile along which `op` takes its runs, or else the last.
-static unsigned findFastest(const TileOp &op, const TileUse &use) {
-  const Shape &shape = use.tile->shape;
-  uint32_t run = op.kind == Kind::Loop
-                     ? use.access(op.shape.embed(op.run.dim).getSupport())
-                     : 0;
-  for (unsigned dim = 0; dim < shape.sizes.size(); ++dim)
-    if ((shape.embed(dim).getSupport() & run) != 0)
-      return dim;
-  return std::max<size_t>(shape.sizes.size(), 1) - 1;
-}
-
 void ThreadBuilder::allocateHome(Tile &tile, int64_t copies) {
+  copyCounts[&tile] = copies;
+  if (Type element = tile.getElementType(); tile.denseDim) {
+    places[&tile] = shared.allocate(
+        Panels(tile.shape, *tile.denseDim, getElementBytes(element)), element,
+        copies);
+    places[&tile].rounds = element.isF32();
+    return;
+  }
   SmallVector<std::pair<Layout, bool>> accesses;
   unsigned dim = 0;
   for (const TileOp &op : llvm::make_second_range(program.ops))
     for (const TileUse &use : op.uses)
       if (use.tile == &tile) {
-        dim = accesses.empty() ? findFastest(op, use) : dim;
+        dim = accesses.empty() ? op.findFastest(use) : dim;
         accesses.push_back(describeAccess(op, use));
       }
   places[&tile] =
       shared.allocate(tile.shape, tile.getElementType(), dim, accesses, copies);
-  copyCounts[&tile] = copies;
 }
 
 Fragment ThreadBuilder::read(const TileOp &op, const TileUse &use,
@@ -105,6 +102,40 @@ static bool overwrites(const TileOp &op, const Tile *tile) {
   return op.isExact() && llvm::all_of(op.uses, [&](const TileUse &use) {
            return use.tile != tile || use.writes;
          });
+}
+
+Value ThreadBuilder::isFirstThread() {
+  return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, thread,
+                               shared.getWord(0));
+}
+
+/// Waits until the outboxes have been read.
+void ThreadBuilder::awaitBulkStores() {
+  builder.when(isFirstThread(), [&] {
+    NVVM::CpAsyncBulkWaitGroupOp::create(builder, 0, builder.getUnitAttr());
+  });
+}
+
+void ThreadBuilder::buildBulkStore(const TileOp &op) {
+  if (program.tasks) {
+    awaitBulkStores();
+    fences.buildBarrier();
+  }
+  buildLoop(*this, op, values);
+  fences.buildBarrier();
+  builder.when(isFirstThread(), [&] {
+    const Box &box = op.box.value();
+    Value map = box.buildMap(builder, program);
+    box.forEachPanel(
+        builder, program, values, [&](ValueRange coordinates, int64_t panel) {
+          Value source = shared.getView(
+              cast<nvgpu::TensorMapDescriptorType>(map.getType()).getTensor(),
+              outboxes.at(&op).begin + panel);
+          nvgpu::TmaAsyncStoreOp::create(builder, source, map, coordinates,
+                                         nullptr);
+        });
+    NVVM::CpAsyncBulkCommitGroupOp::create(builder);
+  });
 }
 
 void ThreadBuilder::buildOp(const TileOp &op) {
@@ -140,6 +171,8 @@ void ThreadBuilder::buildOp(const TileOp &op) {
     buildProduct(*this, op);
   else if (op.kind == Kind::Reduction)
     buildReduction(*this, op);
+  else if (op.box)
+    buildBulkStore(op);
   else
     buildLoop(*this, op, values);
   // A barrier within the op may have hidden these.
@@ -160,7 +193,8 @@ void ThreadBuilder::buildOp(const TileOp &op) {
 }
 
 SmallVector<const Tile *> ThreadBuilder::findCarried(Operation *op) const {
-  llvm::SetVector<const Tile *> tiles;
+  llvm::SetVector<const Tile *> tiles(llvm::from_range,
+                                      producer.findCarried(op));
   for (const auto &[nested, work] : program.ops)
     for (const TileUse &use : work.uses)
       if (use.writes && use.tile->layout && op->isAncestor(nested) &&
@@ -289,8 +323,10 @@ Values ThreadBuilder::buildBlock(Block &block,
     builder.setLoc(op.getLoc());
     for (Tile *tile : firsts.lookup(&op))
       allocateHome(*tile, 1);
+    producer.await(&op);
     if (const auto *found = program.ops.find(&op); found != program.ops.end()) {
-      if (!llvm::is_contained(skipped, &found->second))
+      if (!llvm::is_contained(skipped, &found->second) &&
+          !found->second.isBulkLoad())
         buildOp(found->second);
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       buildFor(loop);
@@ -302,6 +338,7 @@ Values ThreadBuilder::buildBlock(Block &block,
       fences.prepare(getFootprints(&op));
       builder.clone(op, values);
     }
+    producer.release(&op);
     for (Tile *tile : lasts.lookup(&op))
       shared.release(places.at(tile));
   }
@@ -311,6 +348,27 @@ Values ThreadBuilder::buildBlock(Block &block,
   return llvm::map_to_vector(
       block.getTerminator()->getOperands(),
       [&](Value value) { return values.lookupOrDefault(value); });
+}
+
+void ThreadBuilder::build() {
+  if (program.hasWarpgroups())
+    warpgroup =
+        gpu::ShuffleOp::create(
+            builder, arith::ShRUIOp::create(builder, thread, shared.getWord(7)),
+            0, builder.target.warpSize, gpu::ShuffleMode::IDX)
+            .getShuffleResult();
+  for (const TileOp &op : llvm::make_second_range(program.ops))
+    if (op.box && !op.isBulkLoad())
+      outboxes[&op] = shared.allocate(op.box->getPanels(),
+                                      getElementTypeOrSelf(op.box->buffer));
+  producer.build([&] {
+    buildBlock(*program.loop.getBody());
+    if (outboxes.empty())
+      return;
+    awaitBulkStores();
+    // On a smaller grid, the block comes here again.
+    fences.buildBarrier();
+  });
 }
 
 /// Such as "4 x 8": how many indices along each dimension `bits` tell apart.
@@ -352,10 +410,14 @@ ArrayAttr ThreadBuilder::describeTiles() const {
         tile.reason.empty() ? text : text + ", since " + tile.reason));
   }
   for (const auto &[op, work] : program.ops)
-    if (work.kind == Kind::Product)
+    if (work.kind == Kind::Product || work.box)
       lines.insert(builder.getStringAttr(
-          describeLocation(op->getLoc()) + ": a product " +
-          (work.matrixBytes != 0 ? "on tensor cores" : "by multiply-adds")));
+          describeLocation(op->getLoc()) +
+          (work.isBulkLoad()       ? ": a load by TMA"
+           : work.box              ? ": a store by TMA"
+           : work.isForWarpgroups  ? ": a product on tensor cores, by wgmma"
+           : work.matrixBytes != 0 ? ": a product on tensor cores"
+                                   : ": a product by multiply-adds")));
   return builder.getArrayAttr(lines.getArrayRef());
 }
 
@@ -371,19 +433,27 @@ int64_t heddle::buildThreads(const TileProgram &program, int64_t stages) {
       builder, getArenaType(1),
       builder.getI64IntegerAttr(program.target.vectorBytes));
   int64_t bytes = 0;
-  builder.forall(Level::Thread, program.threads, [&](Index number) {
-    auto loop = cast<scf::ForallOp>(builder.getBlock()->getParentOp());
-    // Whatever the block's shape.
-    loop.setMappingAttr(
-        builder.getArrayAttr(builder.getAttr<gpu::GPUThreadMappingAttr>(
-            gpu::MappingId::LinearDim0)));
-    ThreadBuilder threads(program, stages, builder, arena,
-                          arith::IndexCastUIOp::create(
-                              builder, builder.getI32Type(), number.value));
-    threads.buildBlock(*program.loop.getBody());
-    loop->setAttr(kEachThreadAttrName, threads.describeTiles());
-    bytes = threads.shared.getPeak();
-  });
+  builder.forall(
+      Level::Thread, program.threads + program.countProducers(),
+      [&](Index number) {
+        auto loop = cast<scf::ForallOp>(builder.getBlock()->getParentOp());
+        // Whatever the block's shape.
+        loop.setMappingAttr(
+            builder.getArrayAttr(builder.getAttr<gpu::GPUThreadMappingAttr>(
+                gpu::MappingId::LinearDim0)));
+        ThreadBuilder threads(program, stages, builder, arena,
+                              arith::IndexCastUIOp::create(
+                                  builder, builder.getI32Type(), number.value));
+        threads.build();
+        loop->setAttr(kEachThreadAttrName, threads.describeTiles());
+        bytes = threads.shared.getPeak();
+      });
+  // The mbarriers are static, and padded to the alignment of the rest. That
+  // must be dynamic if there is no room for both.
+  int64_t beside = program.countProducers() != 0 ? Panels::kAlignment : 0,
+          most = program.target.maxStaticWorkgroupBytes;
+  if (bytes <= most && bytes + beside > most)
+    bytes = most + beside;
   arena.getResult().setType(getArenaType(bytes));
-  return bytes;
+  return bytes + beside;
 }

@@ -3,7 +3,7 @@
 #ifndef HEDDLE_TILE_THREADS_H
 #define HEDDLE_TILE_THREADS_H
 
-#include "Tile/Shared.h"
+#include "Tile/Producer.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -22,8 +22,10 @@ public:
                 KernelBuilder &builder, mlir::memref::AllocOp arena,
                 mlir::Value thread)
       : program(program), stages(stages), builder(builder), thread(thread),
-        shared(builder, arena, thread), fences(builder) {}
+        shared(builder, arena, thread), fences(builder, program) {}
 
+  /// Builds the whole program.
+  void build();
   /// Builds all of `block` but `skipped`, and returns what it yields.
   Values buildBlock(mlir::Block &block,
                     llvm::ArrayRef<const TileOp *> skipped = {});
@@ -33,7 +35,8 @@ public:
   const TileProgram &program;
   int64_t stages;
   KernelBuilder &builder;
-  mlir::Value thread;
+  /// The second is the same in a warp, in a way that `ptxas` can see.
+  mlir::Value thread, warpgroup;
   SharedMemory shared;
   Fences fences;
   /// From the values of the block to those of the thread.
@@ -44,6 +47,9 @@ public:
   llvm::DenseMap<const Tile *, SharedTile> places;
   /// The buffers of the block that are no tiles.
   llvm::DenseMap<mlir::Value, SharedTile> scratch;
+  /// Where a loop leaves what a bulk store then takes.
+  llvm::DenseMap<const TileOp *, SharedTile> outboxes;
+  llvm::DenseMap<const Tile *, int64_t> copyCounts;
 
   /// What `op` touches outside tiles.
   llvm::SmallVector<Footprint> getFootprints(mlir::Operation *op) const;
@@ -55,6 +61,9 @@ public:
 
 private:
   void buildOp(const TileOp &op);
+  void buildBulkStore(const TileOp &op);
+  void awaitBulkStores();
+  mlir::Value isFirstThread();
   void buildFor(mlir::scf::ForOp loop);
   void buildIf(mlir::scf::IfOp branch);
   void buildAllocation(mlir::Operation *op);
@@ -64,19 +73,24 @@ private:
   void restore(mlir::ValueRange all, mlir::ValueRange scalars,
                llvm::ArrayRef<const Tile *> tiles);
 
-  llvm::DenseMap<const Tile *, int64_t> copyCounts;
+  Producer producer{*this};
 };
 
 /// Builds a parallel loop, whose values from outside are in `inputs`.
 void buildLoop(ThreadBuilder &threads, const TileOp &op,
                const mlir::IRMapping &inputs);
-/// Whether a loop that only fills a tile can do so by asynchronous copies.
-bool isAsyncCopy(const TileProgram &program, const TileOp &op);
-/// Starts those copies, or else loads what the loop is to store.
+/// Starts the asynchronous copies of a loop that only fills a tile, or else
+/// loads what it is to store.
 llvm::SmallVector<PendingStore> startFetch(ThreadBuilder &threads,
                                            const TileOp &op,
                                            const mlir::IRMapping &inputs);
 void buildProduct(ThreadBuilder &threads, const TileOp &op);
+void multiplyByWarpgroups(ThreadBuilder &threads, const TileOp &op,
+                          Fragment &sums);
+/// The registers of one operand of a matrix instruction, from its elements in
+/// order.
+Values pack(KernelBuilder &builder, llvm::ArrayRef<mlir::Value> elements,
+            int64_t bytes);
 void buildReduction(ThreadBuilder &threads, const TileOp &op);
 
 /// Fetches the tiles of later iterations of a loop while one is computed.

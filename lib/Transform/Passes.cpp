@@ -66,7 +66,7 @@ struct MapPass : heddle::impl::HeddleMapBase<MapPass> {
       loops += plan->scopes.size() - 1;
       bytes += plan->addedBytes;
       for (const PlacedSync &sync : plan->getSyncs())
-        ++(sync.isBlockWide ? barriers : warpSyncs);
+        ++(sync.isBlockWide || sync.isNamed ? barriers : warpSyncs);
     }
     numKernels += plans.size();
     numLoops += loops;

@@ -3,6 +3,7 @@
 #include "Mapping/Verifier.h"
 #include "Partition/Partition.h"
 #include "Preparation.h"
+#include "Schedule/Config/Tuning.h"
 #include "Schedule/Kernels.h"
 #include "Tile/Distribute.h"
 #include "heddle/Mapping/Mapping.h"
@@ -23,6 +24,7 @@ using namespace heddle;
 namespace heddle {
 #define GEN_PASS_DEF_HEDDLEPREPARE
 #define GEN_PASS_DEF_HEDDLEPARTITION
+#define GEN_PASS_DEF_HEDDLEAPPLYTUNING
 #define GEN_PASS_DEF_HEDDLECONFIGURE
 #define GEN_PASS_DEF_HEDDLESCHEDULEKERNELS
 #define GEN_PASS_DEF_HEDDLEINLINEKERNELS
@@ -80,6 +82,21 @@ struct PartitionPass : Stage<heddle::impl::HeddlePartitionBase<PartitionPass>> {
       outlineWork(program, gpu);
       if (merge)
         mergeKernels(program);
+      return success();
+    });
+  }
+};
+
+struct ApplyTuningPass
+    : Stage<heddle::impl::HeddleApplyTuningBase<ApplyTuningPass>> {
+  using Stage::Stage;
+  void runOnOperation() override {
+    runFor(target, [&](const Target &gpu) -> LogicalResult {
+      llvm::Expected<Tuning> tuning = Tuning::read(file);
+      if (!tuning)
+        return emitError(UnknownLoc::get(&getContext()),
+                         toString(tuning.takeError()));
+      tuning->apply(getOperation(), gpu, card);
       return success();
     });
   }

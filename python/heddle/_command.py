@@ -95,12 +95,15 @@ class Job:
         schedule: Source | None,
         target: str | None,
         fma: bool,
+        tuning: str | os.PathLike[str] | None = None,
     ) -> None:
         self.program = Module(source, "<source>")
         self.schedule = None if schedule is None else Module(schedule, "<schedule>")
+        self.tuning = None if tuning is None else Module(Path(tuning), "<tuning>")
         self.target = target
         self.flags = [f"--entry={entry or ''}", f"--target={target or ''}", f"--no-fma={not fma}"]
 
     def run(self, space: Workspace, command: str, *flags: str) -> dict[str, Any]:
-        schedule = [f"--schedule={space.add(self.schedule)}"] if self.schedule else []
-        return space.run(command, space.add(self.program), *schedule, *self.flags, *flags)
+        given = {"schedule": self.schedule, "tuning": self.tuning}
+        files = [f"--{name}={space.add(file)}" for name, file in given.items() if file]
+        return space.run(command, space.add(self.program), *files, *self.flags, *flags)

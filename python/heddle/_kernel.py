@@ -1,4 +1,5 @@
 import functools
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -139,11 +140,13 @@ def compile(
     fma: bool = True,
     in_place: bool = False,
     may_overlap: bool = False,
+    tuning: str | os.PathLike[str] | None = None,
 ) -> Kernel:
     """Makes a callable of MLIR text, bytecode, or the file at a `Path`.
 
     With `in_place`, the program may overwrite the GPU arrays that it is given for tensors.
     With `may_overlap`, arrays for memrefs may share memory that is written; the caller ensures
     that the iterations of each parallel loop and linalg op stay independent.
+    `tuning` is the path of a file from `heddle tune`.
     """
-    return Kernel(Job(source, entry, schedule, target, fma), device, in_place, may_overlap)
+    return Kernel(Job(source, entry, schedule, target, fma, tuning), device, in_place, may_overlap)

@@ -47,13 +47,14 @@ def check(
     rtol: float | None = None,
     atol: float | None = None,
     timeout: float | None = None,
+    tuning: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Returns the report if there are no findings, and else raises `CheckError`.
 
     An input is an array, a number, a .npy file, or text such as "4x8xf32" for random data. None
     is changed.
     """
-    job = Job(source, entry, schedule, target, fma)
+    job = Job(source, entry, schedule, target, fma, tuning)
     with workspace() as space:
         flags = _save_inputs(job, space, inputs) + _to_flags(rtol=rtol, atol=atol, timeout=timeout)
         if reference is not None:
@@ -73,9 +74,10 @@ def explain(
     fma: bool = True,
     specialize: bool = True,
     timeout: float | None = None,
+    tuning: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """What mapping did, and why. With inputs, as for `check`, it holds the counters too."""
-    job = Job(source, entry, schedule, target, fma)
+    job = Job(source, entry, schedule, target, fma, tuning)
     with workspace() as space:
         flags = _save_inputs(job, space, inputs) + _to_flags(timeout=timeout)
         return job.run(space, "explain", "--json", f"--no-specialize={not specialize}", *flags)

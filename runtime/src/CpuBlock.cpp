@@ -9,8 +9,6 @@
 
 using namespace heddle::runtime;
 
-static thread_local CpuBlock *current;
-
 Memory heddle::runtime::allocateAligned(size_t bytes, size_t alignment) {
   size_t rounded = (bytes / alignment + 1) * alignment;
   void *memory =
@@ -20,7 +18,7 @@ Memory heddle::runtime::allocateAligned(size_t bytes, size_t alignment) {
 
 CpuBlock::CpuBlock(const Program &program, const Launch &launch,
                    const CpuOptions &options)
-    : launch(launch), options(options),
+    : barriers(options.observer), launch(launch), options(options),
       entry(program.kernels[launch.kernel].entry),
       warpSize(static_cast<int32_t>(program.warpSize)) {
   size_t bytes =
@@ -45,6 +43,9 @@ void CpuBlock::resume(int32_t thread) {
   registers[LaneId] = thread & (warpSize - 1);
   if (options.observer)
     options.observer->resume(thread);
+  if (int32_t passed = std::exchange(running->passed, -1);
+      passed >= 0 && options.observer)
+    options.observer->passPhase(passed);
   entry(launch.arguments, &running->frame);
   running->ended = running->wait == Wait::None;
 }
@@ -122,6 +123,71 @@ bool CpuBlock::releaseLanes(int32_t first, int32_t count) {
   return any;
 }
 
+/// Lets go each lane whose mbarrier has left the phase that it waits for.
+bool CpuBlock::releasePhases(int32_t first, int32_t count) {
+  bool any = false;
+  for (int32_t lane = 0; lane < count && !barriers.states.empty(); ++lane) {
+    Thread &thread = threads[first + lane];
+    if (thread.wait != Wait::Phase)
+      continue;
+    CpuBarriers::State &state = barriers.get(thread.lanes & ~uint64_t{1});
+    if (state.count == 0 || (state.phase ^ thread.lanes) % 2 == 0)
+      continue;
+    std::tie(state.site, state.thread, state.where) =
+        std::tuple(thread.site, first + lane, thread.where);
+    thread.passed = state.number;
+    thread.wait = Wait::None;
+    any = true;
+  }
+  return any;
+}
+
+void CpuBlock::stall(int32_t site, int32_t thread, const char *where,
+                     const CpuBarriers::State &state) {
+  if (options.observer)
+    return options.observer->stall(site, thread, state.describe());
+  std::array<char, 1024> message = {};
+  std::snprintf(message.data(), message.size(), "thread %d waits at %s, but %s",
+                thread, where, state.describe().c_str());
+  heddleFail(message.data());
+}
+
+/// Reports bytes that no phase accounts for, or else the threads that wait for
+/// a phase in vain.
+void CpuBlock::findStall() {
+  // A wrong count explains the waits at other mbarriers.
+  auto getState = [&](const Thread &thread) -> const CpuBarriers::State & {
+    return barriers.get(thread.lanes & ~uint64_t{1});
+  };
+  for (const Thread &thread : threads)
+    if (thread.wait == Wait::Phase && getState(thread).bytes != 0)
+      return stall(thread.site, getNumber(thread), thread.where,
+                   getState(thread));
+  for (const auto &[address, state] : barriers.states)
+    if (state.bytes != 0 && state.site >= 0)
+      return stall(state.site, state.thread, state.where, state);
+  for (const Thread &thread : threads)
+    if (thread.wait == Wait::Phase)
+      stall(thread.site, getNumber(thread), thread.where, getState(thread));
+}
+
+/// Lets a warpgroup go on once all of it waits at one place.
+bool CpuBlock::releaseWarpgroup(int32_t first) {
+  auto begin =
+      threads.begin() + first / CpuWarpgroup::kThreads * CpuWarpgroup::kThreads;
+  if (threads[first].wait != Wait::Warpgroup ||
+      threads.end() - begin < CpuWarpgroup::kThreads ||
+      !std::all_of(
+          begin, begin + CpuWarpgroup::kThreads,
+          [&](const Thread &other) {
+            return other.wait == Wait::Warpgroup && other.site == begin->site;
+          }))
+    return false;
+  std::for_each(begin, begin + CpuWarpgroup::kThreads,
+                [](Thread &other) { other.wait = Wait::None; });
+  return true;
+}
+
 /// Runs a warp until its lanes end or wait for the block. False if it is stuck.
 bool CpuBlock::runWarp(int32_t first, int32_t count) {
   do {
@@ -130,9 +196,13 @@ bool CpuBlock::runWarp(int32_t first, int32_t count) {
       if (!threads[thread].ended && threads[thread].wait == Wait::None)
         resume(thread);
     }
-  } while (releaseLanes(first, count));
+  } while (releaseLanes(first, count) || releasePhases(first, count));
   if (options.observer)
     options.observer->pauseWarp();
+  // Another warp may yet free such a lane.
+  if (std::any_of(&threads[first], &threads[first] + count,
+                  [](const Thread &one) { return one.wait == Wait::Phase; }))
+    return true;
   for (int32_t lane = 0; lane < count; ++lane)
     if (waitsForWarp(threads[first + lane])) {
       diverge(first + lane, findAbsent(first, count, lane));
@@ -177,6 +247,10 @@ void CpuBlock::runThreads() {
   int32_t warps = (size + warpSize - 1) / warpSize;
   counted = {};
   matrices.reset();
+  barriers.states.clear();
+  for (const auto &warpgroup : warpgroups)
+    if (warpgroup)
+      warpgroup->reset();
   while (true) {
     bool hasMoved = false;
     for (int32_t index = 0; index < warps; ++index) {
@@ -184,14 +258,17 @@ void CpuBlock::runThreads() {
               count = std::min(warpSize, size - first);
       if (!runWarp(first, count))
         return;
-      hasMoved |= arrive(first, count);
+      hasMoved |= arrive(first, count) || releaseWarpgroup(first);
     }
-    if (hasMoved)
+    if (std::exchange(barriers.hasMoved, false) || hasMoved)
       continue;
     auto waiting = std::find_if(threads.begin(), threads.end(),
                                 [](const Thread &one) { return !one.ended; });
-    if (waiting == threads.end())
-      return;
+    bool isStuck =
+        std::any_of(threads.begin(), threads.end(),
+                    [](const Thread &one) { return one.wait == Wait::Phase; });
+    if (isStuck || waiting == threads.end())
+      return findStall();
     for (int32_t other = 0; other < size; ++other)
       if (threads[other].ended || threads[other].site != waiting->site)
         return diverge(static_cast<int32_t>(waiting - threads.begin()), other);
@@ -203,6 +280,13 @@ void CpuBlock::runThreads() {
     for (Thread &thread : threads)
       thread.wait = Wait::None;
   }
+}
+
+CpuWarpgroup &CpuBlock::getWarpgroup() {
+  auto &own = warpgroups[getNumber(*running) / CpuWarpgroup::kThreads];
+  if (!own)
+    own = std::make_unique<CpuWarpgroup>();
+  return *own;
 }
 
 bool CpuBlock::run(int64_t number) {
@@ -218,10 +302,11 @@ bool CpuBlock::run(int64_t number) {
     thread.frame = nullptr;
     thread.ended = false;
     thread.wait = Wait::None;
+    thread.passed = -1;
   }
   if (options.observer)
     options.observer->beginBlock(id);
-  current = this;
+  makeCurrent();
   bool ok = runEscapable([this] {
     if (heddleInterrupted)
       heddleInterrupt();
@@ -232,68 +317,4 @@ bool CpuBlock::run(int64_t number) {
   if (!heap.empty())
     heap.clear();
   return ok;
-}
-
-int32_t heddleCpuRead(int32_t which) { return current->registers[which]; }
-
-void *heddleCpuWorkgroup() { return current->workgroup.get(); }
-
-void *heddleCpuFrame(int64_t bytes) {
-  // All frames of one kernel have one size.
-  Memory &storage = current->running->storage;
-  if (!storage)
-    storage = allocateAligned(bytes);
-  if (!storage)
-    heddleFail("out of host memory for a thread's private memory");
-  return storage.get();
-}
-
-void *heddleCpuAllocate(int64_t bytes) {
-  char *pointer = allocateAligned(bytes).release();
-  if (!pointer)
-    heddleFail("out of host memory for an allocation in a kernel");
-  current->heap.emplace(pointer, Memory(pointer, std::free));
-  return pointer;
-}
-
-void heddleCpuFree(void *pointer) {
-  if (current->heap.erase(pointer) == 0)
-    heddleFail("a kernel freed a buffer twice, or one that it did not make");
-}
-
-void heddleCpuWait(int32_t wait, int32_t site, const char *where,
-                   int64_t lanes) {
-  CpuBlock::Thread &thread = *current->running;
-  thread.wait = static_cast<Wait>(wait);
-  thread.site = site;
-  thread.where = where;
-  thread.lanes = lanes;
-}
-
-void heddleCpuOffer(int64_t value, int32_t sourceLane) {
-  current->running->offered = value;
-  current->running->sourceLane = sourceLane;
-}
-
-int64_t heddleCpuReceive() { return current->running->received; }
-
-void heddleCpuOfferLine(int64_t low, int64_t high) {
-  current->matrices.offerLine(current->registers[LaneId], low, high);
-}
-
-int32_t heddleCpuReceiveMatrix(int32_t matrix, int32_t isTransposed) {
-  return current->matrices.receiveMatrix(current->registers[LaneId], matrix,
-                                         isTransposed != 0);
-}
-
-void heddleCpuOfferOperand(int32_t isRight, int32_t element, int32_t halves,
-                           int32_t count, int64_t first, int64_t second,
-                           int64_t third, int64_t fourth) {
-  current->matrices.offerOperand(current->registers[LaneId], isRight != 0,
-                                 static_cast<MatrixElement>(element), halves,
-                                 count, {first, second, third, fourth});
-}
-
-double heddleCpuMultiply(int32_t number, double sum) {
-  return current->matrices.multiply(current->registers[LaneId], number, sum);
 }

@@ -1,7 +1,9 @@
 #ifndef HEDDLE_RUNTIME_SRC_CPUBLOCK_H
 #define HEDDLE_RUNTIME_SRC_CPUBLOCK_H
 
+#include "CpuBarriers.h"
 #include "CpuMatrices.h"
+#include "CpuWarpgroup.h"
 #include "heddle/Runtime/Device.h"
 
 #include <cstdlib>
@@ -36,6 +38,8 @@ public:
     uint64_t lanes = 0;
     int64_t offered = 0, received = 0;
     int32_t sourceLane = 0;
+    /// The mbarrier whose wait it has just left, or -1.
+    int32_t passed = -1;
   };
 
   // What the running thread's calls into the runtime use.
@@ -44,8 +48,15 @@ public:
   Memory workgroup{nullptr, std::free};
   std::unordered_map<void *, Memory> heap;
   CpuMatrices matrices;
+  CpuBarriers barriers;
+  CpuWarpgroup &getWarpgroup();
+  int32_t getNumber(const Thread &thread) const {
+    return static_cast<int32_t>(&thread - threads.data());
+  }
 
 private:
+  /// Has those calls, on this host thread, go to this block.
+  void makeCurrent();
   int32_t inOrder(int32_t index, int32_t count) const {
     return options.reversed ? count - 1 - index : index;
   }
@@ -54,10 +65,15 @@ private:
   int64_t receive(int32_t first, int32_t count, int32_t lane,
                   uint64_t lanes) const;
   bool releaseLanes(int32_t first, int32_t count);
+  bool releasePhases(int32_t first, int32_t count);
+  bool releaseWarpgroup(int32_t first);
   bool runWarp(int32_t first, int32_t count);
   bool arrive(int32_t first, int32_t count);
   void runThreads();
   void diverge(int32_t thread, int32_t other);
+  void stall(int32_t site, int32_t thread, const char *where,
+             const CpuBarriers::State &state);
+  void findStall();
 
   const Launch &launch;
   const CpuOptions &options;
@@ -70,6 +86,7 @@ private:
     uint64_t arrived = 0, waiting = 0;
   };
   std::array<Counted, 16> counted;
+  std::array<std::unique_ptr<CpuWarpgroup>, 8> warpgroups;
 };
 
 } // namespace heddle::runtime

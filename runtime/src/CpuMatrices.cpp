@@ -1,6 +1,7 @@
 // Lane `4 * group + member` holds a word of line `group` of each matrix.
 
 #include "CpuMatrices.h"
+#include <cmath>
 #include <cstring>
 
 using namespace heddle::runtime;
@@ -29,7 +30,7 @@ static To reinterpret(From from) {
   return to;
 }
 
-static double decode(MatrixElement element, uint64_t bits) {
+double heddle::runtime::decode(MatrixElement element, uint64_t bits) {
   auto low = static_cast<uint32_t>(bits);
   switch (element) {
   case MatrixElement::F16: {
@@ -49,6 +50,13 @@ static double decode(MatrixElement element, uint64_t bits) {
     return static_cast<int8_t>(low);
   case MatrixElement::U8:
     return low & 0xff;
+  case MatrixElement::E5m2:
+    return decode(MatrixElement::F16, low << 8);
+  case MatrixElement::E4m3:
+    return (low & 0x7f) == 0x7f
+               ? NAN
+               : 256 * decode(MatrixElement::F16,
+                              (low & 0x80) << 8 | (low & 0x7f) << 7);
   case MatrixElement::S4:
     return static_cast<int32_t>(low << 28) >> 28;
   default:

@@ -6,6 +6,9 @@
 
 namespace heddle::runtime {
 
+/// The value of the element in the lowest of `bits`.
+double decode(MatrixElement element, uint64_t bits);
+
 /// What the lanes of the running warp offer to a matrix instruction. A lane may
 /// offer again while others still read, so there are two tables in turn.
 class CpuMatrices {

@@ -71,7 +71,7 @@ private:
   bool loadFunction(Program &program, const Launch &launch, void **function);
 
   std::recursive_mutex mutex;
-  CudaDriver driver;
+  CudaDriver &driver = getCudaDriver();
   void *primary = nullptr;
   /// The context of each allocation.
   std::unordered_map<void *, void *> owners;
@@ -319,6 +319,11 @@ bool CudaDevice::unloadKernels(Program &program) {
     });
   }
   return ok;
+}
+
+CudaDriver &heddle::runtime::getCudaDriver() {
+  static auto *driver = new CudaDriver;
+  return *driver;
 }
 
 Device &heddle::runtime::getCudaDevice() {

@@ -34,6 +34,9 @@ private:
   std::map<const char *, void *> symbols;
 };
 
+/// That of the CUDA device.
+CudaDriver &getCudaDriver();
+
 } // namespace heddle::runtime
 
 #endif // HEDDLE_RUNTIME_SRC_CUDADRIVER_H

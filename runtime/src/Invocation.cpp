@@ -274,3 +274,12 @@ void heddleLaunch(int64_t kernel, const int64_t *sizes, void **arguments) {
 }
 
 void heddleQueue(int64_t *words) { orEscape(current->enqueue(words)); }
+
+void heddleMakeTensorMap(int64_t number, const TensorMapFields *fields,
+                         void *map) {
+  std::vector<TensorMap> &maps = current->workspace->tensorMaps;
+  maps.resize(std::max<size_t>(maps.size(), number + 1));
+  orEscape(maps[number].update(*fields));
+  std::copy(maps[number].bytes.begin(), maps[number].bytes.end(),
+            static_cast<char *>(map));
+}

@@ -3,6 +3,7 @@
 #ifndef HEDDLE_RUNTIME_SRC_SHELF_H
 #define HEDDLE_RUNTIME_SRC_SHELF_H
 
+#include "TensorMap.h"
 #include "heddle/Runtime/Device.h"
 #include <map>
 #include <mutex>
@@ -20,6 +21,7 @@ struct Workspace {
   std::vector<std::unique_ptr<Replay>> replays;
   /// Spares warm calls the lock on the program's constants.
   std::unordered_map<void *, void *> constants;
+  std::vector<TensorMap> tensorMaps;
 };
 
 /// One program in one context.

@@ -30,6 +30,16 @@ std::vector<std::pair<const char *, void *>> heddle::runtime::getSymbols() {
           SYMBOL(heddleCpuOfferLine),
           SYMBOL(heddleCpuReceiveMatrix),
           SYMBOL(heddleCpuOfferOperand),
-          SYMBOL(heddleCpuMultiply)};
+          SYMBOL(heddleCpuMultiply),
+          SYMBOL(heddleMakeTensorMap),
+          SYMBOL(heddleCpuBeginProduct),
+          SYMBOL(heddleCpuFindLine),
+          SYMBOL(heddleCpuOfferWideLine),
+          SYMBOL(heddleCpuOfferWord),
+          SYMBOL(heddleCpuMultiplyWide),
+          SYMBOL(heddleCpuInitBarrier),
+          SYMBOL(heddleCpuArrive),
+          SYMBOL(heddleCpuBeginLoad),
+          SYMBOL(heddleCpuEndLoad)};
 #undef SYMBOL
 }

@@ -45,6 +45,9 @@ def judge_on(program: Program, device: str) -> Failure | None:
             flags.append(f"--candidate={program.candidate}")
         else:
             tools.heddle("run", source, *flags, "--in-order", "--output-dir", folder)
+        if device == "cuda":
+            # Only the one card runs sm_90a, and it picks that by itself.
+            flags = [flag for flag in flags if flag != "--target=sm_90a"]
         result = tools.heddle(
             "run", source, *flags, f"--device={device}", "--output-dir", out, status=None
         )

@@ -312,6 +312,18 @@ int cuLaunchKernel(Function *function, unsigned gridX, unsigned gridY,
   return fits && parameters && !extra ? 0 : Invalid;
 }
 
+int cuTensorMapEncodeTiled(uint64_t *map, int type, unsigned rank,
+                           uint64_t base, const uint64_t *sizes,
+                           const uint64_t *strides) {
+  ENTER(needContext(), "cuTensorMapEncodeTiled %d %llu", type,
+        (unsigned long long)sizes[0]);
+  memset(map, 0, 128);
+  *map = base;
+  return (uintptr_t)map % 64 || base % 16 || (rank > 1 && strides[0] % 16)
+             ? Invalid
+             : 0;
+}
+
 /* A graph is its number of nodes, and a node its place in the chain, from 1. */
 int cuGraphCreate(size_t **graph, unsigned flags) {
   ENTER(flags ? Invalid : needContext(), "cuGraphCreate");

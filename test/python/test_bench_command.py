@@ -42,7 +42,7 @@ def bench(timed_driver):
 def test_text(bench):
     # Two launches warm up, so the fourth is the median. A copy reads, and writes, 1 GB/s.
     assert bench(DOUBLE, "-i", "1000000xf32", "--runs=3").stdout.splitlines() == [
-        "device: cuda (Mock GPU, sm_90)",
+        "device: cuda (Mock GPU, sm_90a)",
         "time: 16001.0 us, the median of 3 runs",
         "bandwidth: 0.5 GB/s over 8000000 bytes, 25% of a copy's 2.0 GB/s",
     ]
@@ -52,7 +52,7 @@ def test_text(bench):
 def test_json(bench, flags, runs, median):
     seconds = (median**2 + RECORD_MS) / 1e3
     assert json.loads(bench(DOUBLE, "-i", "1000xf32", "--json", *flags).stdout) == {
-        "device": "cuda (Mock GPU, sm_90)",
+        "device": "cuda (Mock GPU, sm_90a)",
         "runs": runs,
         "seconds": pytest.approx(seconds),
         "bytes": 8000,

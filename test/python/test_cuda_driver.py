@@ -39,8 +39,8 @@ def test_run_makes_its_calls_in_order(driver, tmp_path):
 
 def test_run_compiles_for_the_gpu_at_hand(driver):
     driver.run(HEDDLE, "run", ONE_OP)
-    assert ".target sm_90" in driver.ptx.read_text()
-    ptxas(driver.ptx, "sm_90")
+    assert ".target sm_90a" in driver.ptx.read_text()
+    ptxas(driver.ptx, "sm_90a")
 
 
 @pytest.mark.links

@@ -47,7 +47,7 @@ def test_gpu_arrays_are_not_copied_and_all_work_is_on_the_callers_stream(heddle,
         assert names(calls) == ["cuLaunchKernel"] and calls[0].endswith(ON_STREAM), calls
     assert x.streams == y.streams == [STREAM] * 3
     assert (kernel.device, kernel.compilations) == ("cuda", 1)
-    assert ".target sm_90" in gpu.ptx
+    assert ".target sm_90a" in gpu.ptx
 
 
 @on_mock

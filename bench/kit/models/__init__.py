@@ -7,8 +7,9 @@ import lzma
 import math
 import re
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from bench.kit.workers import start_worker
 
@@ -33,25 +34,32 @@ def read_model(name: str) -> str:
     return lzma.decompress((FOLDER / f"{name}.mlir.xz").read_bytes()).decode()
 
 
+@contextmanager
+def unpack_compiler(kit: Path) -> Iterator[tuple[list[str], Path]]:
+    """The command that starts it, and a scratch folder: the kit's own may be read-only."""
+    with tempfile.TemporaryDirectory() as scratch:
+        compiler = Path(scratch, "heddle")
+        compiler.write_bytes(lzma.decompress((kit / COMPILER).read_bytes()))
+        compiler.chmod(0o755)
+        yield ["env", f"CUDA_HOME={kit}", str(compiler)], Path(scratch)
+
+
 def measure(kit: Path, manifest: dict[str, Any], deadline: float) -> dict[str, float | str]:
     """The seconds of each model, or a verdict."""
     times: dict[str, float | str] = {}
     if not manifest["models"]:
         return times
-    # The kit's own folder may be read-only.
-    with tempfile.TemporaryDirectory() as scratch:
-        compiler, source = Path(scratch, "heddle"), Path(scratch, "model.mlir")
-        compiler.write_bytes(lzma.decompress((kit / COMPILER).read_bytes()))
-        compiler.chmod(0o755)
+    with unpack_compiler(kit) as (heddle, scratch):
+        source = scratch / "model.mlir"
         for name in manifest["models"]:
             text = read_model(name)
             source.write_text(text)
             signature = text.partition("func.func @main(")[2].partition(") ->")[0]
             types = re.findall(r"tensor<([^>]*)>", signature)
-            inputs = [f"--input={_input(type, Path(scratch))}" for type in types]
+            inputs = [f"--input={_input(type, scratch)}" for type in types]
             flags = ["--json", f"--device={manifest['device']}"]
             flags += ["--runs=1"] if manifest["small"] else []
-            command = ["env", f"CUDA_HOME={kit}", str(compiler), "bench", str(source)]
+            command = [*heddle, "bench", str(source)]
             verdict, output = start_worker([*command, *inputs, *flags], deadline)
             if verdict == "ok":
                 times[name] = json.loads(output[output.index("{") :])["seconds"]

@@ -134,6 +134,8 @@ struct PlacedSync : Sync {
   /// It is before this op or, with `isAtEnd`, at the end of its body.
   mlir::Location anchor;
   bool isAtEnd;
+  /// Whether it is the named barrier of a warpgroup.
+  bool isNamed = false;
 };
 
 /// Everything that mapping one kernel will do. It refers to the IR, which must
@@ -166,6 +168,8 @@ struct KernelPlan {
   bool usesArena = false, usesDynamicMemory = false;
   /// Where parallelism was given up for correctness.
   llvm::SmallVector<std::pair<mlir::Location, std::string>, 0> remarks;
+  /// Whether each warpgroup may have a named barrier of its own.
+  bool namesBarriers = false;
 
   mlir::Location getLoc() const { return loc; }
   mlir::MLIRContext *getContext() const { return getLoc().getContext(); }

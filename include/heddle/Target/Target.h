@@ -50,6 +50,9 @@ struct Target {
   int64_t maxParameterBytes = 4096;
   /// Whether it has `mma.sync` of 16 x 8 results, `ldmatrix` and `cp.async`.
   bool hasMatrixInstructions = false, hasAsyncCopies = false;
+  /// Whether it has `wgmma`, the tensor memory accelerator and `setmaxnreg`.
+  bool hasWarpgroupInstructions = false;
+  int64_t registersPerCore = 65536;
 };
 
 llvm::ArrayRef<Target> getTargets();

@@ -53,6 +53,20 @@ def HeddlePartition : Pass<"heddle-partition", "::mlir::ModuleOp"> {
   ];
 }
 
+def HeddleApplyTuning : Pass<"heddle-apply-tuning", "::mlir::ModuleOp"> {
+  let summary = "Configure kernels as a tuning file says";
+  let description = [{
+    Comes between `--heddle-partition` and `--heddle-configure`. A kernel that
+    has a `heddle.config` keeps it. Entries that do not apply get a remark.
+  }];
+  let options = [
+    Option<"file", "file", "std::string", "", "What `heddle tune` wrote">,
+    Option<"target", "target", "std::string", "\"sm_80\"", "The GPU">,
+    Option<"card", "card", "std::string", "",
+           "The name of the card, if only its entries are to count">
+  ];
+}
+
 def HeddleConfigure : Pass<"heddle-configure", "::mlir::ModuleOp"> {
   let summary = "Give each kernel function its #heddle.config";
   let description = [{

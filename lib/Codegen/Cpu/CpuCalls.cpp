@@ -232,10 +232,15 @@ LogicalResult heddle::lowerForCpu(gpu::GPUModuleOp module, const Target &target,
                                   std::vector<Location> &sites) {
   module.walk(lowerPrint);
   module.walk([&](LLVM::CallOp call) {
-    if (call.getCallee() != kMeetName)
-      return;
     ImplicitLocOpBuilder builder(call.getLoc(), call);
-    Exchanger{builder, sites, buildInt(builder, UINT32_MAX)}.meet();
+    if (call.getCallee() == kMeetName)
+      Exchanger{builder, sites, buildInt(builder, UINT32_MAX)}.meet();
+    else if (call.getCallee() == kMeetWarpgroupName)
+      buildWait(builder, Wait::Warpgroup, buildInt(builder, 0), sites);
+    else if (call.getCallee() == kAwaitName)
+      buildWait(builder, Wait::Phase, call.getArgOperands().front(), sites);
+    else
+      return;
     call.erase();
   });
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
@@ -263,6 +268,8 @@ LogicalResult heddle::lowerForCpu(gpu::GPUModuleOp module, const Target &target,
       llvm::TypeSwitch<Operation *>(op)
           .Case<NVVM::ShflOp, NVVM::VoteSyncOp, NVVM::MatchSyncOp>(
               [&](auto one) { one.replaceAllUsesWith(exchanger.lower(one)); });
+    else if (contract.team == Team::Warpgroup && op->getNumResults() == 0)
+      buildWait(builder, Wait::Warpgroup, buildInt(builder, 0), sites);
     // Each access is done, and seen by all, by the time that it ends.
     else if (contract.team != Team::Own)
       return emitError(op->getLoc())

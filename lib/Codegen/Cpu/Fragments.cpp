@@ -2,11 +2,11 @@
 
 #include "Codegen/Expand/Expand.h"
 #include "Codegen/Stages.h"
+#include "IR/Warpgroup.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -32,15 +32,13 @@ struct Emulator {
                                   gpu::ShuffleMode::IDX)
         .getShuffleResult();
   }
-  Value zero() { return arith::ConstantIndexOp::create(builder, 0); }
-  scf::IfOp ifBelow(Value value, Value bound, TypeRange results = {}) {
+  scf::IfOp ifBelow(Value value, Value bound) {
     return scf::IfOp::create(
-        builder, results,
+        builder,
         arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, value, bound),
-        !results.empty());
+        /*withElseRegion=*/false);
   }
 
-  Value view(Value pointer, int64_t bytes);
   Value transpose(Value pair);
   Value pack(Type type, ValueRange registers);
   /// The CPU device's lowering has the warp meet here.
@@ -55,26 +53,6 @@ struct Emulator {
   bool emulate(NVVM::CpAsyncOp op);
 };
 } // namespace
-
-/// The bytes at `pointer`, with the base that it came from, by which the
-/// checker knows the buffer.
-Value Emulator::view(Value pointer, int64_t bytes) {
-  Value base = pointer;
-  while (
-      isa_and_present<LLVM::GEPOp, LLVM::AddrSpaceCastOp>(base.getDefiningOp()))
-    base = base.getDefiningOp()->getOperand(0);
-  Value end = LLVM::PtrToIntOp::create(builder, builder.getI64Type(), pointer),
-        start = LLVM::PtrToIntOp::create(builder, builder.getI64Type(), base);
-  auto type = MemRefType::get(bytes, builder.getI8Type(),
-                              builder.getAttr<StridedLayoutAttr>(
-                                  ShapedType::kDynamic, ArrayRef<int64_t>{1}));
-  return BufferParts{type,
-                     base,
-                     arith::SubIOp::create(builder, end, start),
-                     {Value()},
-                     {Value()}}
-      .join(builder);
-}
 
 /// Transposes an 8 x 8 tile of 16-bit values.
 Value Emulator::transpose(Value pair) {
@@ -94,13 +72,8 @@ Value Emulator::transpose(Value pair) {
 }
 
 Value Emulator::pack(Type type, ValueRange registers) {
-  if (!isa<LLVM::LLVMStructType>(type))
-    return registers.front();
-  Value result = LLVM::PoisonOp::create(builder, type);
-  for (auto [index, value] : llvm::enumerate(registers))
-    result = LLVM::InsertValueOp::create(builder, result, value,
-                                         ArrayRef{static_cast<int64_t>(index)});
-  return result;
+  return isa<LLVM::LLVMStructType>(type) ? buildStruct(builder, registers)
+                                         : registers.front();
 }
 
 template <typename Op>
@@ -113,21 +86,16 @@ static bool hasPlainTiles(Op op) {
 bool Emulator::emulate(NVVM::LdMatrixOp op) {
   if (!hasPlainTiles(op))
     return false;
-  auto bytes = VectorType::get(16, builder.getI8Type());
-  scf::IfOp branch =
-      ifBelow(buildLane(builder), constant(int64_t{8} * op.getNum()), bytes);
-  builder.setInsertionPointToStart(branch.thenBlock());
-  auto load =
-      vector::LoadOp::create(builder, bytes, view(op.getPtr(), 16), zero());
-  load.setAlignment(16);
-  scf::YieldOp::create(builder, load.getResult());
-  builder.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(
-      builder, arith::ConstantOp::create(builder, builder.getZeroAttr(bytes))
-                   .getResult());
-  builder.setInsertionPoint(op);
-  Value line = buildBitcast(builder, branch.getResult(0),
-                            VectorType::get(2, builder.getI64Type()));
+  Value hasRow = arith::CmpIOp::create(builder, arith::CmpIPredicate::ult,
+                                       buildLane(builder),
+                                       constant(int64_t{8} * op.getNum()));
+  Value present =
+      op.getNum() == 4
+          ? Value()
+          : arith::SelectOp::create(builder, hasRow, constant(16), constant(0));
+  Value line =
+      buildBitcast(builder, loadBytes(builder, op.getPtr(), 16, present),
+                   VectorType::get(2, builder.getI64Type()));
   callRuntime(builder, "heddleCpuOfferLine", nullptr,
               vector::ToElementsOp::create(builder, line).getElements());
   meet();
@@ -158,8 +126,7 @@ bool Emulator::emulate(NVVM::StMatrixOp op) {
                              vector::FromElementsOp::create(
                                  builder, VectorType::get(4, word), parts),
                              VectorType::get(16, builder.getI8Type()));
-    vector::StoreOp::create(builder, row, view(op.getPtr(), 16), zero())
-        .setAlignment(16);
+    storeBytes(builder, row, op.getPtr());
   }
   return true;
 }
@@ -257,34 +224,9 @@ bool Emulator::emulate(NVVM::MmaOp op) {
 /// Copies at once, which is one of the things that hardware may do. The checker
 /// knows the store by its location, and holds it open until the wait.
 bool Emulator::emulate(NVVM::CpAsyncOp op) {
-  int64_t size = op.getSize();
-  auto bytes = VectorType::get(size, builder.getI8Type());
-  Value source = view(op.getSrc(), size),
-        present = op.getCpSize() ? op.getCpSize() : constant(size);
-  scf::IfOp branch = ifBelow(present, constant(size), bytes);
-  builder.setInsertionPointToStart(branch.thenBlock());
-  Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(bytes));
-  auto part = scf::ForOp::create(
-      builder, zero(),
-      arith::IndexCastOp::create(builder, builder.getIndexType(), present),
-      arith::ConstantIndexOp::create(builder, 1), zeros,
-      [&](OpBuilder &body, Location loc, Value byte, ValueRange carried) {
-        Value one = memref::LoadOp::create(body, loc, source, byte);
-        scf::YieldOp::create(body, loc,
-                             vector::InsertOp::create(body, loc, one,
-                                                      carried.front(),
-                                                      OpFoldResult(byte))
-                                 .getResult());
-      });
-  scf::YieldOp::create(builder, part.getResults());
-  builder.setInsertionPointToStart(branch.elseBlock());
-  auto load = vector::LoadOp::create(builder, bytes, source, zero());
-  load.setAlignment(size);
-  scf::YieldOp::create(builder, load.getResult());
-  builder.setInsertionPoint(op);
-  Value value = branch.getResult(0);
-  vector::StoreOp::create(builder, value, view(op.getDst(), size), zero())
-      .setAlignment(size);
+  storeBytes(builder,
+             loadBytes(builder, op.getSrc(), op.getSize(), op.getCpSize()),
+             op.getDst());
   return true;
 }
 

@@ -44,8 +44,8 @@ Value heddle::buildBitcast(ImplicitLocOpBuilder &builder, Value value,
              : LLVM::BitcastOp::create(builder, type, value);
 }
 
-static Value getPointer(ImplicitLocOpBuilder &builder, Value buffer,
-                        ValueRange indices, unsigned space) {
+Value heddle::getPointer(ImplicitLocOpBuilder &builder, Value buffer,
+                         ValueRange indices, unsigned space) {
   return LLVM::AddrSpaceCastOp::create(
       builder, builder.getType<LLVM::LLVMPointerType>(space),
       BufferParts::split(builder, buffer).getAddress(builder, indices));
@@ -240,8 +240,10 @@ LogicalResult heddle::expandWarpOps(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   bool hasTokens = false;
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-    if (!isa_and_present<nvgpu::NVGPUDialect>(op->getDialect()) &&
-        !isa<gpu::RotateOp, gpu::SubgroupBroadcastOp>(op))
+    if ((!isa_and_present<nvgpu::NVGPUDialect>(op->getDialect()) &&
+         !isa<gpu::RotateOp, gpu::SubgroupBroadcastOp>(op)) ||
+        isa<nvgpu::TmaCreateDescriptorOp, nvgpu::TmaAsyncLoadOp,
+            nvgpu::TmaAsyncStoreOp>(op))
       return success();
     if (isa<gpu::SubgroupBroadcastOp>(op) && !isConvergent(op))
       return emitError(op->getLoc())

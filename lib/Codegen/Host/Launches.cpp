@@ -1,4 +1,5 @@
 #include "Codegen/Stages.h"
+#include "TensorMaps.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "heddle/Runtime/Abi.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -69,16 +70,15 @@ static Value getField(ImplicitLocOpBuilder &builder, Type type, Value memory,
 }
 
 /// Makes the parameters of `kernel` one pointer to a struct of them, if they
-/// are too many for `target`. Returns that struct's type, or null.
+/// take over `most` bytes. Returns that struct's type, or null.
 static LLVM::LLVMStructType packParameters(gpu::GPUFuncOp kernel,
-                                           const Target &target) {
+                                           int64_t most) {
   LLVMTypeConverter converter(kernel.getContext());
   SmallVector<Type> fields;
   if (failed(converter.convertTypes(kernel.getArgumentTypes(), fields)))
     return nullptr;
   auto type = LLVM::LLVMStructType::getLiteral(kernel.getContext(), fields);
-  if (DataLayout().getTypeSize(type) <=
-      static_cast<uint64_t>(target.maxParameterBytes))
+  if (DataLayout().getTypeSize(type) <= static_cast<uint64_t>(most))
     return nullptr;
   Block &body = kernel.front();
   auto builder = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &body);
@@ -120,8 +120,7 @@ static func::FuncOp getFunction(OpBuilder &builder) {
   return builder.getBlock()->getParent()->getParentOfType<func::FuncOp>();
 }
 
-/// Room for a `type` on the stack of the function being built.
-static Value reserve(ImplicitLocOpBuilder &builder, Type type) {
+Value heddle::reserve(ImplicitLocOpBuilder &builder, Type type) {
   // In a loop, the stack would grow with each launch.
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(&getFunction(builder).front());
@@ -135,25 +134,42 @@ static bool fitsInWord(Type type) {
          (type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 64);
 }
 
-/// The words that all launches of one length in one function are written to.
-using Spares = DenseMap<std::pair<Operation *, size_t>, Value>;
+namespace {
+/// What the launches of one program share.
+struct Launches {
+  const Target &target;
+  /// The words that all of one length in one function are written to.
+  DenseMap<std::pair<Operation *, size_t>, Value> spares =
+      DenseMap<std::pair<Operation *, size_t>, Value>();
+  int64_t tensorMaps = 0;
+};
+} // namespace
 
 static void queue(ImplicitLocOpBuilder &builder, int64_t kernel,
-                  ValueRange sizes, ValueRange parameters, Spares &spares) {
+                  ValueRange sizes, ValueRange parameters,
+                  gpu::LaunchFuncOp launch, const TensorMaps &maps,
+                  Launches &all) {
+  // The driver reads a parameter of many words from the first of them on.
+  size_t more = maps.countBytes() / sizeof(int64_t);
   SmallVector<Value> words = {
       buildInt(builder, kernel),
-      buildInt(builder, static_cast<int64_t>(parameters.size()))};
+      buildInt(builder, static_cast<int64_t>(parameters.size() + more))};
   static_assert(runtime::SizesWord == 2);
   llvm::append_range(words, sizes);
   llvm::append_range(words, parameters);
   Type word = builder.getI64Type();
-  Value &memory = spares[{getFunction(builder), words.size()}];
+  Value &memory = all.spares[{getFunction(builder), words.size() + more}];
   if (!memory)
-    memory = reserve(builder, LLVM::LLVMArrayType::get(word, words.size()));
-  for (auto [index, value] : llvm::enumerate(words)) {
-    Value place = LLVM::GEPOp::create(
+    memory =
+        reserve(builder, LLVM::LLVMArrayType::get(word, words.size() + more));
+  auto locate = [&](size_t index) -> Value {
+    return LLVM::GEPOp::create(
         builder, memory.getType(), word, memory,
         ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(index)});
+  };
+  maps.build(builder, launch, locate(words.size()), all.tensorMaps);
+  for (auto [index, value] : llvm::enumerate(words)) {
+    Value place = locate(index);
     // The runtime compares whole words.
     if (value.getType().isIntOrFloat() &&
         value.getType().getIntOrFloatBitWidth() < 64)
@@ -175,7 +191,8 @@ static Value storeStruct(ImplicitLocOpBuilder &builder, ValueRange values) {
 
 static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
                                  int64_t staticBytes, Type packed,
-                                 const Target &target, Spares &spares) {
+                                 const TensorMaps &maps, Launches &all) {
+  const Target &target = all.target;
   ImplicitLocOpBuilder builder(launch.getLoc(), launch);
   if (launch.hasClusterSize())
     return emitError(launch.getLoc())
@@ -242,13 +259,18 @@ static LogicalResult lowerLaunch(gpu::LaunchFuncOp launch, int64_t kernel,
     for (auto [index, value] : llvm::enumerate(parameters))
       LLVM::StoreOp::create(builder, value,
                             getField(builder, packed, table, index));
-    queue(builder, kernel, sizes, table, spares);
+    queue(builder, kernel, sizes, table, launch, maps, all);
     callRuntime(builder, "heddleDeleteBuffer", nullptr, table);
   } else if (llvm::all_of(ValueRange(parameters).getTypes(), fitsInWord)) {
-    queue(builder, kernel, sizes, parameters, spares);
+    queue(builder, kernel, sizes, parameters, launch, maps, all);
   } else {
     for (Value &parameter : parameters)
       parameter = storeStruct(builder, parameter);
+    if (int64_t bytes = maps.countBytes()) {
+      parameters.push_back(reserve(
+          builder, LLVM::LLVMArrayType::get(builder.getI8Type(), bytes)));
+      maps.build(builder, launch, parameters.back(), all.tensorMaps);
+    }
     callRuntime(builder, "heddleLaunch", nullptr,
                 {buildInt(builder, kernel), storeStruct(builder, sizes),
                  storeStruct(builder, parameters)});
@@ -267,7 +289,7 @@ static void cover(Dim3 &most, gpu::KernelDim3 sizes) {
 LogicalResult heddle::lowerLaunches(ModuleOp module,
                                     const CompileOptions &options,
                                     std::vector<KernelInfo> &kernels) {
-  Spares spares;
+  Launches all{*options.target};
   SymbolTableCollection symbols;
   llvm::MapVector<gpu::GPUFuncOp, SmallVector<gpu::LaunchFuncOp>> launches;
   WalkResult result = module.walk([&](gpu::LaunchFuncOp launch) -> WalkResult {
@@ -283,9 +305,9 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
   if (result.wasInterrupted())
     return failure();
 
-  for (auto &[kernel, uses] : launches)
-    flattenParameters(kernel);
   for (auto &[kernel, uses] : launches) {
+    TensorMaps maps(kernel);
+    flattenParameters(kernel);
     // All kernels go in one module, and PTX allows few characters in a name.
     std::string name = kernel.getName().str();
     std::replace_if(
@@ -295,7 +317,10 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
                          name, kernels.size());
     kernel.setName(name);
     KernelInfo info{name, kernel.getLoc()};
-    Type packed = packParameters(kernel, *options.target);
+    // Half of what the maps are left is for their alignment.
+    Type packed = packParameters(kernel, options.target->maxParameterBytes -
+                                             2 * maps.countBytes());
+    maps.addParameter();
     int64_t staticBytes = 0;
     for (Value buffer : kernel.getWorkgroupAttributions())
       staticBytes +=
@@ -311,8 +336,8 @@ LogicalResult heddle::lowerLaunches(ModuleOp module,
         return emitError(launch.getLoc())
                << "this kernel uses workgroup or private memory that the host "
                   "allocated; make that buffer an attribution of the launch";
-      if (failed(lowerLaunch(launch, kernels.size(), staticBytes, packed,
-                             *options.target, spares)))
+      if (failed(lowerLaunch(launch, kernels.size(), staticBytes, packed, maps,
+                             all)))
         return failure();
     }
     kernels.push_back(info);

@@ -2,6 +2,7 @@
 
 #include "Analysis/Aliasing.h"
 #include "Codegen/Stages.h"
+#include "IR/Contract.h"
 #include "heddle/Analysis/Effects.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -20,14 +21,14 @@ static void describe(gpu::GPUFuncOp kernel,
                      ArrayRef<gpu::LaunchFuncOp> launches,
                      const Target &target) {
   // Across a barrier, another thread's write would look like an alias.
-  bool waits =
-      kernel
-          .walk([](Operation *op) {
-            return isBarrier(op) || isa<gpu::AllReduceOp, CallOpInterface>(op)
-                       ? WalkResult::interrupt()
-                       : WalkResult::advance();
-          })
-          .wasInterrupted();
+  bool waits = kernel
+                   .walk([](Operation *op) {
+                     return isBarrier(op) || isOpaque(op) ||
+                                    isa<gpu::AllReduceOp, CallOpInterface>(op)
+                                ? WalkResult::interrupt()
+                                : WalkResult::advance();
+                   })
+                   .wasInterrupted();
   SmallVector<std::pair<unsigned, bool>> buffers;
   for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes()))
     if (isa<BaseMemRefType>(type))

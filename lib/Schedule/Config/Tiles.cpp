@@ -57,6 +57,21 @@ std::string heddle::findContractionObstacle(const Config &config,
       slabs * config.stages, target);
 }
 
+/// Adds the best candidate with a stage more or less, and split otherwise.
+static void addNeighbours(Candidates &list,
+                          function_ref<bool(const Config &)> fits) {
+  if (list.empty())
+    return;
+  SmallVector<Config> near(4, list.front());
+  ++near[0].stages;
+  --near[1].stages;
+  near[2].splits /= 2;
+  near[3].splits *= list.front().splits > 1 ? 2 : 0;
+  for (const Config &config : near)
+    if (config.stages > 1 && config.splits != 0 && fits(config))
+      list.push_back(config);
+}
+
 Candidates heddle::listContractions(const Kernel &kernel,
                                     const Target &target) {
   std::optional<Contraction> shape = Contraction::match(kernel);
@@ -85,6 +100,11 @@ Candidates heddle::listContractions(const Kernel &kernel,
                                                         {64, 16, 256, 128},
                                                         {16, 32, 128, 64},
                                                         {32, 16, 128, 64}}};
+  static constexpr std::array<Tile, 5> forWarpgroups = {{{128, 256, 128, 256},
+                                                         {128, 128, 128, 256},
+                                                         {256, 128, 128, 256},
+                                                         {64, 128, 128, 128},
+                                                         {128, 64, 128, 256}}};
   const Reduction &sum = kernel.reductions.front().second;
   int64_t matrixBytes = findMatrixBytes(sum.term, sum.combiner, target);
   int64_t narrowest = std::min(getBytes(shape->operands[0].value),
@@ -94,11 +114,27 @@ Candidates heddle::listContractions(const Kernel &kernel,
         length = kernel.getLength();
   bool isWide = getElementBytes(sum.combiner.getType()) > target.bankBytes;
 
+  SmallVector<Tile> tiles(matrixBytes != 0 ? ArrayRef<Tile>(forMatrices)
+                                           : forScalars);
+  bool isForWarpgroups = matrixBytes != 0 && target.hasWarpgroupInstructions;
+  if (isForWarpgroups) {
+    tiles.erase(tiles.begin(), tiles.begin() + 2);
+    tiles.insert(tiles.begin(), forWarpgroups.begin(), forWarpgroups.end());
+  }
+  // Bulk copies need more stages than threads that take turns with another
+  // block.
+  bool isPlain =
+      isForWarpgroups && kernel.reductionDims.size() == 1 &&
+      llvm::all_of(shape->operands, [&](const Contraction::Operand &operand) {
+        return operand.dims.size() == 1 && kernel.loads.contains(operand.value);
+      });
+  // Those of fp8 have a second set of sums.
+  bool isShort =
+      isForWarpgroups && shape->operands[0].value.getType().isFloat(8);
+
   // Large tiles reuse more, but must be mostly full and enough to go round.
   Candidates list, others;
-  for (auto [high, wide, deep, threads] : matrixBytes != 0
-                                              ? ArrayRef<Tile>(forMatrices)
-                                              : ArrayRef<Tile>(forScalars)) {
+  for (auto [high, wide, deep, threads] : tiles) {
     int64_t depth = deep / std::max<int64_t>(matrixBytes, 1);
     while (depth * narrowest > target.sectorBytes && matrixBytes != 0 &&
            length.isAtMost(depth / 2))
@@ -115,7 +151,10 @@ Candidates heddle::listContractions(const Kernel &kernel,
     Config config{Strategy::Contraction,         {high, wide, depth},
                   threads / target.warpSize,     target.vectorBytes / narrowest,
                   target.hasAsyncCopies ? 3 : 2, splits};
+    if (isPlain && isLarge && high * wide < kMaxTilePoints)
+      config.stages = 5;
     if (threads % target.warpSize != 0 ||
+        (isShort && high * wide == kMaxTilePoints) ||
         !findContractionObstacle(config, kernel, target).empty())
       continue;
     bool suits =
@@ -123,14 +162,18 @@ Candidates heddle::listContractions(const Kernel &kernel,
         !(wide > kMinSide && n.isAtMost(wide / 2)) &&
         !(isLarge && (isWide || blocks.isAtMost(target.cores * 2 / 3))) &&
         // A core holds only one block of the largest.
-        (wide < kMaxSide ||
-         (blocks.isStatic() && blocks.constant >= 4 * target.cores));
+        (high * wide < kMaxTilePoints ||
+         (blocks.isStatic() &&
+          blocks.constant >= (isPlain ? 1 : 4) * target.cores));
     if (suits)
       list.push_back(config);
     else
       others.insert(others.begin(), config);
   }
   list.append(others);
+  addNeighbours(list, [&](const Config &config) {
+    return findContractionObstacle(config, kernel, target).empty();
+  });
   return list;
 }
 
@@ -147,12 +190,16 @@ std::string heddle::findObstacle(const Config &config,
   const Attention &shape = kernel.shape;
   auto [depth, breadth] = kernel.getHeadSizes();
   int64_t queries = config.tile[0], keys = config.tile[1];
-  // The scores and their rows may have to pass through shared memory.
+  // Unless each warp has whole rows, the scores may have to pass through shared
+  // memory.
+  bool passes = !usesMatrices(kernel, target) ||
+                !target.hasWarpgroupInstructions ||
+                queries < kMinSide * config.warps;
   int64_t bytes =
       queries * depth * getBytes(shape.queries) +
       config.stages * keys *
           (depth * getBytes(shape.keys) + breadth * getBytes(shape.values)) +
-      queries * (keys + 2 * config.warps) * target.bankBytes;
+      queries * (passes * keys + 2 * config.warps) * target.bankBytes;
   return findTileObstacle(config,
                           {queries * std::max({keys, depth, breadth}),
                            keys * std::max(depth, breadth)},
@@ -166,13 +213,19 @@ Candidates heddle::listCandidates(KernelBuilder &builder,
   int64_t head = std::max(kernel.getHeadSizes()[0], kernel.getHeadSizes()[1]);
   Index queries = kernel.sums.sizes[kernel.shape.query],
         keys = kernel.sums.sizes[kernel.shape.key];
+  bool isForWarpgroups = isFast && target.hasWarpgroupInstructions;
   Candidates list, others;
   for (int64_t high = isFast ? 128 : 64; high >= kMinSide; high /= 2)
-    for (int64_t wide = isFast ? 64 : 32; wide >= kMinSide; wide /= 2) {
+    for (int64_t wide = isForWarpgroups && high >= 64 ? 128
+                        : isFast                      ? 64
+                                                      : 32;
+         wide >= kMinSide; wide /= 2) {
       // Each warp has whole rows, and no more than its registers hold.
-      int64_t threads =
-          isFast ? 2 * (head <= 64 ? std::min<int64_t>(high, 64) : high)
-                 : high * (head <= 128 && high > kMinSide ? 2 : 4);
+      int64_t threads = isFast
+                            ? 2 * (head <= 64 && !isForWarpgroups
+                                       ? std::min<int64_t>(high, 64)
+                                       : high)
+                            : high * (head <= 128 && high > kMinSide ? 2 : 4);
       Config config{Strategy::Attention,
                     {high, wide},
                     std::max<int64_t>(threads / target.warpSize, 1),
@@ -188,17 +241,21 @@ Candidates heddle::listCandidates(KernelBuilder &builder,
              blocks.isAtMost(target.cores / config.splits) &&
              keys.constant >= 2 * config.splits * kMinSliceKeys)
         config.splits *= 2;
-      bool suits = config.stages > 1 &&
-                   !(high > kMinSide && queries.isAtMost(high / 2)) &&
-                   !(wide > kMinSide && keys.isAtMost(wide / 2)) &&
-                   !(high > 64 && blocks.isAtMost(target.cores)) &&
-                   wide * head <= 64 * config.getThreads(target) &&
-                   !(head > 128 && wide > 32);
+      bool suits =
+          config.stages > 1 &&
+          !(high > kMinSide && queries.isAtMost(high / 2)) &&
+          !(wide > kMinSide && keys.isAtMost(wide / 2)) &&
+          !(high > 64 && blocks.isAtMost(target.cores)) &&
+          wide * head <= 64 * config.getThreads(target) &&
+          !(head > 128 && wide > (isForWarpgroups && high >= 64 ? 64 : 32));
       if (suits)
         list.push_back(config);
       else
         others.insert(others.begin(), config);
     }
   list.append(others);
+  addNeighbours(list, [&](const Config &config) {
+    return findObstacle(config, kernel, target).empty();
+  });
   return list;
 }

@@ -71,6 +71,7 @@ public:
   void addAligned(mlir::Value buffer, int64_t count);
 
   const Target &getTarget() const { return builder.target; }
+  bool isProved() const { return misfit.is(0); }
   bool isRefuted() const { return misfit.isStatic() && misfit.constant != 0; }
   /// Whether all assumptions hold.
   mlir::Value buildTest();

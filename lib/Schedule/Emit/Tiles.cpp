@@ -129,6 +129,8 @@ int64_t heddle::findMatrixBytes(Value term, const Combiner &sum,
   bool suits =
       sum.getType().isF32()
           ? type.isF16() || type.isBF16() ||
+                (target.hasWarpgroupInstructions &&
+                 isa<Float8E4M3FNType, Float8E5M2Type>(type)) ||
                 (type.isF32() && op->hasAttr(kTf32AttrName))
           : sum.getType().isInteger(32) && type.isInteger(8) && isSigned;
   return suits && type == factors.back().getType()

@@ -38,8 +38,9 @@ def to_npy(tensor: Tensor) -> bytes:
     return file.getvalue()
 
 
-def add_op(graph: Graph, node: Choices, in_block: bool) -> Graph:
-    op = node.pick("op kind", TILE_OPS if in_block else OPS)
+def add_op(graph: Graph, node: Choices, in_block: bool, is_heavy: bool) -> Graph:
+    products = [*[arithmetic.matmul, arithmetic.binary] * 2, arithmetic.attend] * 12 * is_heavy
+    op = node.pick("op kind", [*(TILE_OPS if in_block else OPS), *products])
     trial = copy.copy(graph)
     trial.out = copy.deepcopy(graph.out)
     trial.inputs, trial.sizes = list(graph.inputs), dict(graph.sizes)
@@ -89,9 +90,14 @@ def build(root: Choices, in_block: bool = False) -> Program:
         room = graph.limit // int(np.prod(shape))
         shape = (root.pick(f"size {dim}", [size for size in SIZES if size <= room]), *shape)
     element = root.pick("element", ["f32", "f32", "f16", "bf16", *LIMITS])
+    # Few other graphs have a product that is large enough for a warpgroup.
+    if is_heavy := root.chance("heavy", 6):
+        rows = root.pick("rows", [64, 70, 128, *[136, 300] * (not in_block)])
+        shape = (rows, root.pick("depth", [32, *[40, 64] * (rows < 128 or not in_block)]))
+        element = root.pick("narrow element", ["f16", "bf16", "i8", "f32"])
     graph.tensors.append(graph.argument(shape, element))
     for node in root.several("ops", [1, 2, 3, 4, 5, 6, 8, 12]):
-        graph = add_op(graph, node, in_block)
+        graph = add_op(graph, node, in_block, is_heavy)
     out = graph.out
     exact = [graph.tensors[-1], *(graph.pick(node) for node in root.several("results", [0, 1, 2]))]
     kinds = ["exact"] * len(exact) + [kind for kind, _ in graph.inexact]
@@ -111,7 +117,8 @@ def build(root: Choices, in_block: bool = False) -> Program:
     ]
     flags += ["--no-specialize"] * root.chance("general", 4)
     flags += ["--allow-tf32"] * graph.allows_tf32
-    flags += [f"--target={root.pick('target', ['sm_80', 'sm_80', 'sm_75'])}"]
+    targets = ["sm_90a", "sm_90a", "sm_80"] if is_heavy else ["sm_80", "sm_80", "sm_75", "sm_90a"]
+    flags += [f"--target={root.pick('target', targets)}"]
     files = [
         (f"arg{number}.npy", to_npy(given))
         for number, given in enumerate(graph.inputs)
@@ -122,5 +129,5 @@ def build(root: Choices, in_block: bool = False) -> Program:
     ]
     features = out.features | {element, "dynamic" if graph.is_dynamic else "static"}
     # Instead of each kernel's first candidate, it may get another.
-    candidate = root.pick("candidate", [0, 0, *range(1, 7)])
+    candidate = root.pick("candidate", [0, 0, *range(1, 16 if is_heavy else 7)])
     return Program("\n".join(lines), tuple(flags), frozenset(features), tuple(files), candidate)

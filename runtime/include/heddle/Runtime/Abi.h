@@ -42,13 +42,33 @@ enum Register : uint8_t {
   LaneId = 12
 };
 
-enum class Wait : uint8_t { None, Block, Warp, Shuffle, Counted, Arrive };
+enum class Wait : uint8_t {
+  None,
+  Block,
+  Warp,
+  Shuffle,
+  Counted,
+  Arrive,
+  Warpgroup,
+  Phase
+};
 
 /// In place of a source lane, asks for the mask of the lanes that offer the
 /// same.
 constexpr int32_t kMatchingLanes = INT32_MIN;
 
-enum class MatrixElement : uint8_t { F16, Bf16, Tf32, F64, S8, U8, S4, U4 };
+enum class MatrixElement : uint8_t {
+  F16,
+  Bf16,
+  Tf32,
+  F64,
+  S8,
+  U8,
+  S4,
+  U4,
+  E4m3,
+  E5m2
+};
 
 /// Bits of `heddleBindArgument`'s flags.
 enum ArgumentFlag : uint8_t { NoAlias = 1, Written = 2 };
@@ -61,6 +81,16 @@ enum LaunchWord : uint8_t {
   SizesWord = 2,
   ParametersWord = 9
 };
+
+/// What a tensor map is made of. Dimensions go from the densest on, strides are
+/// in bytes, and the enumerations are the driver's.
+struct TensorMapFields {
+  int64_t base, rank, elementBytes, swizzle, promotion;
+  struct Dimension {
+    int64_t size, stride, box;
+  } dimensions[5];
+};
+constexpr int64_t kTensorMapBytes = 128;
 
 } // namespace heddle::runtime
 
@@ -102,6 +132,11 @@ void *heddleMapConstant(void *host, int64_t bytes);
 /// Like `heddleLaunch`, but the launch may wait for others, to go with them as
 /// one graph. See `LaunchWord`.
 void heddleQueue(int64_t *words);
+/// Writes a tensor map to `map`. Asks the driver only if `fields` differ from
+/// those that the program's map `number` had last.
+void heddleMakeTensorMap(int64_t number,
+                         const heddle::runtime::TensorMapFields *fields,
+                         void *map);
 
 // For kernels on the CPU device.
 
@@ -111,7 +146,8 @@ void *heddleCpuFrame(int64_t bytes);
 /// A thread's own heap; what it does not free lasts until its block ends.
 void *heddleCpuAllocate(int64_t bytes);
 void heddleCpuFree(void *pointer);
-/// `lanes` are those that meet, and `where` names the place for messages.
+/// `lanes` are those that meet or, for a phase, the mbarrier's address plus the
+/// parity. `where` names the place for messages.
 void heddleCpuWait(int32_t wait, int32_t site, const char *where,
                    int64_t lanes);
 /// Comes before a wait for a shuffle; `heddleCpuReceive` comes after it.
@@ -128,6 +164,27 @@ void heddleCpuOfferOperand(int32_t isRight, int32_t element, int32_t halves,
                            int64_t third, int64_t fourth);
 /// The lane's sum of that number, once its warp has met.
 double heddleCpuMultiply(int32_t number, double sum);
+
+/// Starts the thread's part in a `wgmma`, and returns its number there.
+int32_t heddleCpuBeginProduct();
+/// Where the 16 bytes of that number lie, of the operand that `descriptor`
+/// describes.
+void *heddleCpuFindLine(int64_t descriptor, int32_t isTransposed, int32_t line);
+void heddleCpuOfferWideLine(int32_t isRight, int32_t element,
+                            int32_t isTransposed, int32_t line, int64_t low,
+                            int64_t high);
+/// A word of a left operand that is in registers.
+void heddleCpuOfferWord(int32_t element, int32_t number, int32_t word);
+/// The bits of the thread's sum of that number, once its warpgroup has met.
+int32_t heddleCpuMultiplyWide(int32_t number, int32_t isFloat, int32_t sum);
+
+void heddleCpuInitBarrier(void *barrier, int32_t count);
+/// Adds `bytes` to what the phase waits for, and then arrives `count` times.
+/// Returns the phase.
+int64_t heddleCpuArrive(void *barrier, int32_t count, int32_t bytes);
+/// Come before and after the accesses of a bulk load.
+void heddleCpuBeginLoad(void *barrier);
+void heddleCpuEndLoad(void *barrier, int32_t bytes);
 }
 
 #endif // HEDDLE_RUNTIME_ABI_H

@@ -145,6 +145,18 @@ public:
                                  int64_t own) {
     return own;
   }
+
+  // The mbarriers of a block are numbered in the order of their first use.
+  /// The running thread arrives at one.
+  virtual void arriveInPhase(int32_t /*barrier*/) {}
+  /// Its next accesses are a bulk load, which the current phase waits for.
+  virtual void beginLoad(int32_t /*barrier*/) {}
+  virtual void completePhase(int32_t /*barrier*/) {}
+  /// It has seen that all phases but the current one are complete.
+  virtual void passPhase(int32_t /*barrier*/) {}
+  /// What `thread` waits for at `site`, or once did, is amiss.
+  virtual void stall(int32_t /*site*/, int32_t /*thread*/,
+                     const std::string & /*why*/) {}
 };
 
 struct CpuOptions {
