@@ -32,6 +32,24 @@ def _list_arguments(source: str) -> list[tuple[str, str]]:
     return re.findall(r"%\w+: tensor<([^>]*)>( {[^}]*})?", signature)
 
 
+def _adapt_for_iree(text: str) -> str:
+    """IREE takes no buffers, so it gets its own op for the one cumulative sum that has them."""
+    loop = re.compile(
+        r"%\w+ = bufferization.to_buffer (%\w+) : (\S+) to .*\n *(%\w+) = (.*: (\S+))\n.*\n"
+        r" *(%\w+) = bufferization.to_tensor .*\n(?s:.*?)\n    }\n"
+    )
+    scan = r"""\3 = \4
+    %sums = tensor.empty() : \2
+    \6, %last = iree_linalg_ext.scan dimension(1) inclusive(true)
+        ins(\1 : \2) outs(%sums, \3 : \2, \5) {
+    ^bb0(%before: i64, %term: i64):
+      %sum = arith.addi %before, %term : i64
+      iree_linalg_ext.yield %sum : i64
+    } -> \2, \5
+"""
+    return loop.sub(scan, re.sub(r" {heddle\.name[^}]*}", "", text))
+
+
 def _count_launches(source: Path, flags: list[str]) -> tuple[int, int]:
     """Those that start a kernel's work, and those that only add up a split sum."""
     text = tools.heddle("map", source, *flags, "--stop-after=configure").stdout
@@ -72,7 +90,7 @@ def _compare(name: str, folder: Path, runs: int) -> Iterator[Figure]:
     source, plain, report = (folder / f"{name}{end}" for end in (".mlir", "-iree.mlir", ".json"))
     text = read_model(name)
     source.write_text(text)
-    plain.write_text(re.sub(r" {heddle\.name[^}]*}", "", text))
+    plain.write_text(_adapt_for_iree(text))
     arguments = _list_arguments(text)
     flags = tools.input_flags(*(type for type, _ in arguments))
     peer: list[Argument] = [

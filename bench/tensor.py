@@ -45,17 +45,17 @@ def _describe_peer(case: Case, config: dict[str, Any], chip: str) -> dict[str, A
     element = {"f16": "fp16"}.get(name := inputs[0].rpartition("x")[2], name)
     spec = dict(zip(["high", "wide", "deep"], config["tile"], strict=False))
     spec |= {"warps": config["warps"], "stages": config["stages"], "chip": CHIPS[chip]}
-    is_bulk = chip == "sm_90a"
+    spec["is_bulk"] = chip == "sm_90a"
     if "attention" in case.name:
         spec |= {"length": first[1], "head": first[2], "is_causal": "causal" in case.name}
-        return spec | {"name": "attention", "types": [element] * 4, "is_bulk": is_bulk}
+        return spec | {"name": "attention", "types": [element] * 4}
     if case.name not in PRODUCTS:
         return None
     a_is_deep, b_is_deep = PRODUCTS[case.name]
     total = "i32" if element == "i8" else "fp32"
     spec |= {"m": first[-1 - a_is_deep], "k": first[-2 + a_is_deep], "n": second[-1 - b_is_deep]}
     spec |= {"a_is_deep": a_is_deep, "b_is_deep": b_is_deep, "total": total}
-    return spec | {"name": "bulk_" * is_bulk + "product", "types": [element, element, total]}
+    return spec | {"name": "product", "types": [element, element, total]}
 
 
 def _assemble(ptx: Path, chip: str) -> tuple[float, int, int]:

@@ -26,17 +26,32 @@ def product(
     a_is_deep: tl.constexpr,
     b_is_deep: tl.constexpr,
     total: tl.constexpr,
+    is_bulk: tl.constexpr,
 ) -> None:
-    rows = tl.program_id(0) * high + tl.arange(0, high)[:, None]
-    columns = tl.program_id(1) * wide + tl.arange(0, wide)[None, :]
+    row, column = tl.program_id(0) * high, tl.program_id(1) * wide
+    rows, columns = row + tl.arange(0, high)[:, None], column + tl.arange(0, wide)[None, :]
     steps = tl.arange(0, deep)
     left = rows * k + steps[None, :] if a_is_deep else rows + steps[None, :] * m
     right = columns * k + steps[:, None] if b_is_deep else columns + steps[:, None] * n
     sums = tl.zeros((high, wide), tl.int32 if total == "i32" else tl.float32)
-    for _ in range(0, k, deep):
-        sums = tl.dot(tl.load(a + left), tl.load(b + right), sums, out_dtype=sums.dtype)
-        a += deep if a_is_deep else deep * m
-        b += deep if b_is_deep else deep * n
+    if is_bulk:
+        if a_is_deep:
+            lefts = tl.make_tensor_descriptor(a, [m, k], [k, 1], [high, deep])
+        else:
+            lefts = tl.make_tensor_descriptor(a, [k, m], [m, 1], [deep, high])
+        if b_is_deep:
+            rights = tl.make_tensor_descriptor(b, [n, k], [k, 1], [wide, deep])
+        else:
+            rights = tl.make_tensor_descriptor(b, [k, n], [n, 1], [deep, wide])
+        for step in range(0, k, deep):
+            x = lefts.load([row, step]) if a_is_deep else lefts.load([step, row]).T
+            y = rights.load([column, step]).T if b_is_deep else rights.load([step, column])
+            sums = tl.dot(x, y, sums, out_dtype=sums.dtype)
+    else:
+        for _ in range(0, k, deep):
+            sums = tl.dot(tl.load(a + left), tl.load(b + right), sums, out_dtype=sums.dtype)
+            a += deep if a_is_deep else deep * m
+            b += deep if b_is_deep else deep * n
     tl.store(c + rows * n + columns, sums)
 
 
@@ -74,42 +89,10 @@ def attention(
     tl.store(out + rows, sums / total[:, None])
 
 
-def bulk_product(
-    a: tl.tensor,
-    b: tl.tensor,
-    c: tl.tensor,
-    m: tl.constexpr,
-    n: tl.constexpr,
-    k: tl.constexpr,
-    high: tl.constexpr,
-    wide: tl.constexpr,
-    deep: tl.constexpr,
-    a_is_deep: tl.constexpr,
-    b_is_deep: tl.constexpr,
-    total: tl.constexpr,
-) -> None:
-    row, column = tl.program_id(0) * high, tl.program_id(1) * wide
-    if a_is_deep:
-        lefts = tl.make_tensor_descriptor(a, [m, k], [k, 1], [high, deep])
-    else:
-        lefts = tl.make_tensor_descriptor(a, [k, m], [m, 1], [deep, high])
-    if b_is_deep:
-        rights = tl.make_tensor_descriptor(b, [n, k], [k, 1], [wide, deep])
-    else:
-        rights = tl.make_tensor_descriptor(b, [k, n], [n, 1], [deep, wide])
-    sums = tl.zeros((high, wide), tl.int32 if total == "i32" else tl.float32)
-    for step in range(0, k, deep):
-        left = lefts.load([row, step]) if a_is_deep else lefts.load([step, row]).T
-        right = rights.load([column, step]).T if b_is_deep else rights.load([step, column])
-        sums = tl.dot(left, right, sums, out_dtype=sums.dtype)
-    rows, columns = row + tl.arange(0, high)[:, None], column + tl.arange(0, wide)[None, :]
-    tl.store(c + rows * n + columns, sums)
-
-
 def main(
     name: str, chip: int, types: list[str], warps: int, stages: int, **constants: object
 ) -> None:
-    kernel = triton.jit(globals()[name])
+    kernel = triton.jit({"product": product, "attention": attention}[name])
     signature = dict(zip(kernel.arg_names, [f"*{type}" for type in types], strict=False))
     aligned = {(number,): [["tt.divisibility", 16]] for number in range(len(types))}
     source = ASTSource(

@@ -1,6 +1,7 @@
 #include "Codegen/Stages.h"
 #include "heddle/runtime.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -46,6 +47,20 @@ static void mirrorAccesses(Function &function) {
   }
 }
 
+/// The lowering of a branch or a loop moves all that follows it in its block,
+/// and keeps a record of each move. In a long function, that is quadratic.
+static void endBlocksAtRegions(mlir::func::FuncOp function) {
+  SmallVector<mlir::Operation *> ends;
+  for (mlir::Operation &op : function.getOps())
+    if (op.getNumRegions() != 0)
+      ends.push_back(&op);
+  for (mlir::Operation *op : reverse(ends)) {
+    mlir::Block *rest = op->getBlock()->splitBlock(op->getNextNode());
+    auto builder = mlir::OpBuilder::atBlockEnd(op->getBlock());
+    mlir::cf::BranchOp::create(builder, op->getLoc(), rest);
+  }
+}
+
 mlir::LogicalResult heddle::lowerHost(mlir::ModuleOp module) {
   for (auto global :
        make_early_inc_range(module.getOps<mlir::memref::GlobalOp>()))
@@ -78,10 +93,13 @@ mlir::LogicalResult heddle::lowerHost(mlir::ModuleOp module) {
   target.markUnknownOpDynamicallyLegal([](mlir::Operation *op) {
     return !isa<mlir::math::ExpM1Op, mlir::math::Log1pOp>(op);
   });
-  if (failed(applyPartialConversion(module, target, std::move(patterns))))
+  if (failed(applyPartialConversion(module, target, std::move(patterns))) ||
+      failed(runPasses(module,
+                       "expand-strided-metadata,lower-affine,arith-expand")))
     return failure();
-  return runPasses(module, "expand-strided-metadata,lower-affine,arith-expand,"
-                           "convert-scf-to-cf,convert-math-to-llvm,"
+  for (auto function : module.getOps<mlir::func::FuncOp>())
+    endBlocksAtRegions(function);
+  return runPasses(module, "convert-scf-to-cf,convert-math-to-llvm,"
                            "convert-math-to-libm,convert-to-llvm,"
                            "reconcile-unrealized-casts");
 }
