@@ -226,6 +226,16 @@ static bool hasParallelLoops(LinalgOp op) {
   return op.hasPureBufferSemantics() && !conflictsWithItself(op);
 }
 
+/// Even one thread is better than fetching the data to the host.
+static scf::ParallelOp giveOneThread(Operation *op) {
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  Value zero = arith::ConstantIndexOp::create(builder, 0);
+  Value one = arith::ConstantIndexOp::create(builder, 1);
+  auto loop = scf::ParallelOp::create(builder, zero, one, one);
+  op->moveBefore(loop.getBody()->getTerminator());
+  return loop;
+}
+
 /// Rewrites `op` as an `scf.parallel` around any sequential loops.
 scf::ParallelOp Partitioner::toParallelLoop(Operation *op) {
   rewriter.setInsertionPoint(op);
@@ -245,15 +255,8 @@ scf::ParallelOp Partitioner::toParallelLoop(Operation *op) {
                                        cast<linalg::GenericOp>(*named), order);
   }
   rewriter.setInsertionPoint(named);
-  if (named.getNumParallelLoops() == 0) {
-    // Even one thread is better than fetching the data to the host.
-    ImplicitLocOpBuilder builder(named.getLoc(), named);
-    Value zero = arith::ConstantIndexOp::create(builder, 0);
-    Value one = arith::ConstantIndexOp::create(builder, 1);
-    loop = scf::ParallelOp::create(builder, zero, one, one);
-    named->moveBefore(loop.getBody()->getTerminator());
-    return loop;
-  }
+  if (named.getNumParallelLoops() == 0)
+    return giveOneThread(named);
   std::optional<linalg::LinalgLoops> loops =
       linalg::linalgOpToParallelLoops(rewriter, named);
   if (!loops)
@@ -288,6 +291,8 @@ void Partitioner::visit(Operation *op) {
       emitWarning(op->getLoc())
           << "this runs on the host, since its iterations are not proved "
              "independent; use scf.parallel or linalg if they are";
+    else if (op->getNumResults() == 0 && isInMidGraph(op))
+      visit(giveOneThread(op));
     return;
   }
   if (!isParallelWork(op) || holdsKernel(op)) {

@@ -40,6 +40,25 @@ double heddle::countSteps(Operation *op) {
   return inner;
 }
 
+static bool isSeenByKernels(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), [](Operation *user) {
+    return isa<linalg::LinalgOp, CallOpInterface>(user) ||
+           (isa<ViewLikeOpInterface>(user) &&
+            isSeenByKernels(user->getResult(0)));
+  });
+}
+
+bool heddle::isInMidGraph(Operation *op) {
+  bool found = false;
+  op->walk([&](Operation *nested) {
+    for (Value operand : nested->getOperands())
+      found |= isa<MemRefType>(operand.getType()) &&
+               findRoot(operand).getDefiningOp<memref::AllocOp>() &&
+               isSeenByKernels(findRoot(operand));
+  });
+  return found;
+}
+
 bool heddle::isSerialWork(Operation *op) {
   bool touches = false;
   return isa<scf::ForOp>(op) &&
@@ -59,7 +78,7 @@ bool heddle::isSerialWork(Operation *op) {
                          ? WalkResult::advance()
                          : WalkResult::interrupt();
             }).wasInterrupted() &&
-         touches && countSteps(op) > kFewSteps;
+         touches && (countSteps(op) > kFewSteps || isInMidGraph(op));
 }
 
 namespace {

@@ -7,8 +7,11 @@
 
 namespace heddle {
 
-/// Whether `op` is a host loop that only computes, loads and stores, and more
-/// than a few times.
+/// Whether `op` touches an intermediate buffer of some kernel.
+bool isInMidGraph(mlir::Operation *op);
+
+/// Whether `op` is a host loop that only computes, loads and stores, and does
+/// so in mid-graph or more than a few times.
 bool isSerialWork(mlir::Operation *op);
 
 /// Replaces `loop` by an `scf.parallel` over the loops of its nest whose

@@ -150,6 +150,31 @@ def test_a_whole_model_has_few_distinct_kernels(tmp_path):
     # Its twelve layers are alike. A kernel that reads an argument has two versions.
     assert (tmp_path / "gpt2.ptx").read_text().count(".entry") < 40
     tools.ptxas(tmp_path / "gpt2.ptx")
+    host = tools.heddle("map", tmp_path / "gpt2.mlir", "--stop-after=partition").stdout
+    assert "memref.load" not in host.partition("func.func @main(")[2].partition("func.func")[0]
+
+
+@pytest.mark.on_device
+def test_a_short_serial_loop_between_kernels_stays_on_the_device(run):
+    program = """!row = memref<16xi32>
+    func.func @main(%a: !row) {
+      %c1 = arith.constant 1 : index
+      %c16 = arith.constant 16 : index
+      %sums = memref.alloc() : !row
+      linalg.mul ins(%a, %a : !row, !row) outs(%sums : !row)
+      scf.for %i = %c1 to %c16 step %c1 {
+        %before = arith.subi %i, %c1 : index
+        %x = memref.load %sums[%before] : !row
+        %y = memref.load %sums[%i] : !row
+        %sum = arith.addi %x, %y : i32
+        memref.store %sum, %sums[%i] : !row
+      }
+      linalg.add ins(%a, %sums : !row, !row) outs(%a : !row)
+      return
+    }"""
+    a = np.arange(16, dtype=np.int32)
+    same(run(program, a)["arg0"], a + np.cumsum(a * a, dtype=np.int32))
+    assert run.result.stdout.count("launch:") == 3
 
 
 @pytest.mark.parametrize("flags", [["compile", "-o"], ["explain", "--html"]])
