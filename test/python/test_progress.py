@@ -23,7 +23,7 @@ ENDLESS = by_hand("""%r = arith.constant 0 : i32
       scf.yield
     }""")
 ERASE_LINE = "\033[K"
-COMMANDS = ["map", "compile", "run", "check", "explain", "bench"]
+COMMANDS = ["map", "compile", "run", "check", "explain", "bench", "tune"]
 
 
 @pytest.fixture
