@@ -1,6 +1,7 @@
 #include "Aliasing.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -144,15 +145,26 @@ static bool mayHaveEffect(Value buffer) {
     }
     if (isa<func::ReturnOp>(user) || onlyTestsAlignment(user))
       return false;
-    using Harmless =
-        std::conditional_t<std::is_same_v<Effect, MemoryEffects::Read>,
-                           nvgpu::TmaAsyncStoreOp, nvgpu::TmaAsyncLoadOp>;
+    constexpr bool isRead = std::is_same_v<Effect, MemoryEffects::Read>;
+    using Harmless = std::conditional_t<isRead, nvgpu::TmaAsyncStoreOp,
+                                        nvgpu::TmaAsyncLoadOp>;
     if (isa<nvgpu::TmaCreateDescriptorOp>(user))
       return !llvm::all_of(user->getUsers(), llvm::IsaPred<Harmless>);
+    // An op that has been expanded reaches its buffer through the descriptor.
+    if (user->hasAttr(kForOffsetAttrName))
+      return false;
+    if (isa<LLVM::ExtractValueOp>(user) &&
+        user->getResult(0).getType().isInteger())
+      return false;
+    if (isa<UnrealizedConversionCastOp, LLVM::ExtractValueOp,
+            LLVM::InsertValueOp, LLVM::GEPOp, LLVM::AddrSpaceCastOp>(user))
+      return llvm::any_of(user->getResults(), mayHaveEffect<Effect>);
+    if (auto copy = dyn_cast<NVVM::CpAsyncOp>(user))
+      return (&use == &copy.getSrcMutable()) == isRead;
     auto effects = dyn_cast<MemoryEffectOpInterface>(user);
     if (!effects || user->hasTrait<OpTrait::IsTerminator>() ||
-        isa<memref::ExtractAlignedPointerAsIndexOp, UnrealizedConversionCastOp>(
-            user) ||
+        !isa<BaseMemRefType>(buffer.getType()) ||
+        isa<memref::ExtractAlignedPointerAsIndexOp>(user) ||
         effects.getEffectOnValue<Effect>(buffer) ||
         effects.getEffectOnValue<Effect>(Value()))
       return true;

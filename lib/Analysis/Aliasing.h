@@ -8,6 +8,10 @@
 
 namespace heddle {
 
+/// Marks an address that serves only to find an offset, and never for an
+/// access.
+constexpr llvm::StringLiteral kForOffsetAttrName = "heddle.for_offset";
+
 /// The buffer that `buffer` is a view of, or else itself.
 mlir::Value findRoot(mlir::Value buffer);
 

@@ -281,3 +281,12 @@ def test_scores_that_are_returned_are_stored(run):
     program = program.replace("return %out : !rows", "return %out, %weights : !rows, !scores")
     weights = run(program, *CASES["tensor/attention"].inputs)["result1"]
     close(weights.sum(2), np.ones(weights.shape[:2]))
+
+
+@pytest.mark.on_device
+def test_asynchronous_copies_only_read_their_source(device):
+    case = CASES["tiles/matmul"]
+    for target in [[], ["--target=sm_90a"]] if device == "cpu" else [[]]:
+        flags = [*case.input_flags, *target, f"--device={device}", "--runs=1", "--json"]
+        report = json.loads(tools.heddle("bench", case.path, *flags).stdout)
+        assert report["bytes"] == (256 + 128) * 96 * 2 + 256 * 128 * 4

@@ -167,7 +167,7 @@ def test_python_obeys_a_tuning_file(heddle, tuned):
     (kernel,) = heddle.explain(tuned.source, *["96x96xf32"] * 3, **options)["kernels"]
     assert kernel["config"]["tile"] == [16, 32, 16]
     a, c = floats(96, 96), 0 * floats(96, 96)
-    heddle.compile(tuned.source, device="cpu", **options)(a, a.copy(), c)
+    heddle.compile(tuned.source, device="cpu", **options)(a, a, c)
     close(c, a @ a)
 
 

@@ -1,5 +1,6 @@
 // Accesses through bare pointers, in a form that the checker follows.
 
+#include "Analysis/Aliasing.h"
 #include "Codegen/Expand/Expand.h"
 #include "heddle/Codegen/RuntimeCalls.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -19,6 +20,8 @@ Value heddle::viewBytes(ImplicitLocOpBuilder &builder, Value pointer,
     base = base.getDefiningOp()->getOperand(0);
   Value end = LLVM::PtrToIntOp::create(builder, builder.getI64Type(), pointer),
         start = LLVM::PtrToIntOp::create(builder, builder.getI64Type(), base);
+  for (Value address : {end, start})
+    address.getDefiningOp()->setAttr(kForOffsetAttrName, builder.getUnitAttr());
   auto type = MemRefType::get(bytes, builder.getI8Type(),
                               builder.getAttr<StridedLayoutAttr>(
                                   ShapedType::kDynamic, ArrayRef<int64_t>{1}));
