@@ -1,7 +1,7 @@
 /* A stand-in for the driver on which a kernel's time, and its fate, follow from
  * its block's size. MOCK_CUDA_SCRIPT is a list such as "64=3 128=hang": a
  * launch takes that many milliseconds, 10 if it is not listed, or else it does
- * a `hang`, a `fault`, a `crash`, or leaves its first buffer `wrong`. */
+ * a `hang`, a `fault`, a `crash`, or leaves its three buffers `wrong`. */
 
 #define cuModuleGetFunction plainGetFunction
 #define cuLaunchKernel plainLaunchKernel
@@ -32,8 +32,8 @@ int cuLaunchKernel(void *function, unsigned gridX, unsigned gridY,
     pause();
   if (!strcmp(fate, "crash"))
     _exit(9);
-  if (!strcmp(fate, "wrong"))
-    ***parameters = 1e9;
+  for (int index = 0; index < 3 && !strcmp(fate, "wrong"); ++index)
+    **parameters[index] = 1e9;
   now += atof(fate);
   return !strcmp(fate, "fault");
 }
