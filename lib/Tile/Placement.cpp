@@ -249,9 +249,7 @@ static void chooseRun(TileOp &op, const TileProgram &program) {
     for (unsigned dim = 0; dim < op.shape.sizes.size(); ++dim)
       if (countRun(dim) >= op.run.length)
         op.run = {dim, std::min(countRun(dim), program.target.vectorBytes)};
-    while (!RunAnalysis(traffic.loop, op.run, program.kernel, program.target,
-                        traffic.getOracle())
-                .isWhole())
+    while (!program.analyze(op, op.run).isWhole())
       op.run.length /= 2;
   }
   layout.putFirst(op.shape.embed(op.run.dim), op.run.length);
