@@ -243,7 +243,7 @@ LogicalResult Job::map(const Visitor &visit) {
                   "this program has one of its own; drop either");
   bool reportsUses =
       options.command == Command::Check || options.command == Command::Explain;
-  PassManager passes(&context);
+  PassManager &passes = mappingPasses.emplace(&context);
   populatePipeline(passes,
                    {target, options.lastStage, static_cast<bool>(schedule),
                     !reportsUses, options.reassociates, options.allowsTf32,

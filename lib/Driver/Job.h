@@ -5,6 +5,7 @@
 #include "Files.h"
 #include "Options.h"
 #include "heddle/Codegen/Compile.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Support/Timing.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -65,6 +66,9 @@ private:
 
   mlir::DefaultTimingManager timing;
   mutable mlir::TimingScope timer;
+  /// Kept, since timers know a pass by its address, which a later one may
+  /// reuse.
+  std::optional<mlir::PassManager> mappingPasses;
   std::optional<mlir::SourceMgrDiagnosticHandler> handler;
 };
 
