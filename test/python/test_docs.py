@@ -17,9 +17,12 @@ from pathlib import Path
 
 import pytest
 
+from bench import chart
 from scripts import reference, tools
 
 PAGES = [tools.ROOT / "README.md", *sorted((tools.ROOT / "docs").glob("*.md"))]
+# What cmake/Install.cmake installs of the manual. A link to anything else is dead there.
+INSTALLED = [tools.ROOT / name for name in ("README.md", "docs", "examples")]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(
     r"^\$ (?P<command>(?:.*\\\n)*.*)\n"
@@ -107,6 +110,13 @@ def test_relative_links_resolve():
             assert not anchor or anchor in list_anchors(target), f"{page.name}: {path}#{anchor}"
 
 
+def test_links_stay_within_what_is_installed():
+    for page in PAGES:
+        for path, _ in list_links(page):
+            target = (page.parent / path).resolve() if path else page
+            assert any(map(target.is_relative_to, INSTALLED)), f"{page.name} links to {path}"
+
+
 def test_readme_links_to_every_page():
     linked = {tools.ROOT / path for path, _ in list_links(PAGES[0])}
     assert set(PAGES[1:]) <= linked
@@ -114,6 +124,10 @@ def test_readme_links_to_every_page():
 
 def test_reference_is_up_to_date():
     assert reference.PAGE.read_text() == reference.generate(), "run python -m scripts.reference"
+
+
+def test_chart_is_up_to_date():
+    assert chart.CHART.read_text() == chart.generate(), "run python -m bench.chart"
 
 
 @pytest.mark.parametrize("command", ["map", "compile", "run", "check", "explain", "bench"])
