@@ -76,3 +76,18 @@ function(heddle_library name)
   target_precompile_headers(Heddle${name} REUSE_FROM HeddlePrecompiled)
   add_dependencies(Heddle${name} HeddleGenerated)
 endfunction()
+
+# Links what `target` uses of LLVM's and MLIR's archives, so that it runs without them.
+# They are named as files, since as targets they would bring the shared libraries with them.
+function(heddle_link_statically target)
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  find_library(HEDDLE_ZLIB_ARCHIVE libz.a REQUIRED)
+  find_library(HEDDLE_ZSTD_ARCHIVE libzstd.a REQUIRED)
+  target_include_directories(${target} SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
+  target_compile_definitions(${target} PRIVATE
+    $<TARGET_PROPERTY:HeddleHeaders,INTERFACE_COMPILE_DEFINITIONS>)
+  target_link_libraries(${target} PRIVATE -Wl,--start-group ${ARGN} ${archives} -Wl,--end-group
+    ${HEDDLE_ZLIB_ARCHIVE} ${HEDDLE_ZSTD_ARCHIVE} Threads::Threads ${CMAKE_DL_LIBS})
+  # Hidden, since the process may hold another LLVM, such as Triton's.
+  target_link_options(${target} PRIVATE -Wl,--gc-sections -Wl,--exclude-libs,ALL)
+endfunction()

@@ -1,5 +1,15 @@
 """pytest looks here for options before it knows which arguments are paths."""
 
+import pytest
+
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "cuda"], default="cpu")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """No test sees what another run has compiled, or fills the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HEDDLE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield

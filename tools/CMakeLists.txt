@@ -13,20 +13,14 @@ set_target_properties(HeddlePlugin PROPERTIES PREFIX "")
 target_link_libraries(HeddlePlugin PRIVATE HeddleTransform)
 
 if(HEDDLE_STATIC)
-  # The libraries are named as files, since as targets they would bring the shared MLIR with them.
   set(libraries Driver Execution Codegen Transform Schedule Mapping Analysis IR Target Runtime)
   list(TRANSFORM libraries REPLACE ".+" "$<TARGET_FILE:Heddle\\0>")
-  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
-  find_package(ZLIB REQUIRED)
-  find_library(HEDDLE_ZSTD zstd REQUIRED)
   add_executable(heddle-static EXCLUDE_FROM_ALL heddle.cpp ../lib/Codegen/Targets.cpp)
   heddle_configure(heddle-static)
   add_dependencies(heddle-static HeddleDriver)
   target_include_directories(heddle-static PRIVATE ../lib ../include)
-  target_include_directories(heddle-static SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
   target_compile_definitions(heddle-static PRIVATE HEDDLE_VERSION="${PROJECT_VERSION}"
-    HEDDLE_FEW_BACKENDS $<TARGET_PROPERTY:HeddleHeaders,INTERFACE_COMPILE_DEFINITIONS>)
-  target_link_libraries(heddle-static PRIVATE -Wl,--start-group ${libraries} ${archives}
-    -Wl,--end-group ZLIB::ZLIB ${HEDDLE_ZSTD} Threads::Threads ${CMAKE_DL_LIBS})
-  target_link_options(heddle-static PRIVATE -s -static-libstdc++ -Wl,--gc-sections)
+    HEDDLE_FEW_BACKENDS)
+  heddle_link_statically(heddle-static ${libraries})
+  target_link_options(heddle-static PRIVATE -s -static-libstdc++)
 endif()

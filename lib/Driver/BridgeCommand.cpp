@@ -4,6 +4,7 @@
 #include "CheckOutput.h"
 #include "Job.h"
 #include "heddle/Codegen/Object.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -40,6 +41,37 @@ static json::Array describe(TypeRange types) {
   return list;
 }
 
+/// Turns each result, a dense buffer of static shape, into a further argument,
+/// so that the caller's allocator can provide it.
+static void takeResultsAsArguments(func::FuncOp entry, int64_t alignment) {
+  Operation *end = entry.front().getTerminator();
+  OpBuilder builder(end);
+  DictionaryAttr promises = builder.getDictionaryAttr(
+      {builder.getNamedAttr("llvm.noalias", builder.getUnitAttr()),
+       builder.getNamedAttr("llvm.align",
+                            builder.getI64IntegerAttr(alignment))});
+  for (unsigned number : llvm::seq(end->getNumOperands())) {
+    Value result = end->getOperand(number);
+    while (isa_and_present<memref::ExpandShapeOp, memref::CollapseShapeOp>(
+        result.getDefiningOp()))
+      result = result.getDefiningOp()->getOperand(0);
+    auto alloc = result.getDefiningOp<memref::AllocOp>();
+    if (!alloc)
+      result = end->getOperand(number);
+    (void)entry.insertArgument(entry.getNumArguments(), result.getType(),
+                               promises, end->getLoc());
+    Value given = entry.getArguments().back();
+    if (alloc) {
+      result.replaceAllUsesWith(given);
+      alloc.erase();
+    } else {
+      memref::CopyOp::create(builder, end->getLoc(), result, given);
+    }
+  }
+  end->setOperands({});
+  (void)entry.eraseResults(llvm::BitVector(entry.getNumResults(), true));
+}
+
 static LogicalResult bridge(Job &job) {
   if (failed(job.load(/*needsInputs=*/false)))
     return failure();
@@ -53,8 +85,13 @@ static LogicalResult bridge(Job &job) {
 
   CompileOptions settings = job.getCompileOptions();
   settings.forCpu = job.options.device == DeviceChoice::Cpu;
-  std::optional<CompiledProgram> program;
-  if (failed(job.map()) || !(program = job.compile(settings)))
+  if (failed(job.map()))
+    return failure();
+  if (job.options.lendsResults)
+    takeResultsAsArguments(job.program->lookupSymbol<func::FuncOp>(job.entry),
+                           job.target->vectorBytes);
+  std::optional<CompiledProgram> program = job.compile(settings);
+  if (!program)
     return failure();
   llvm::Expected<std::string> object = emitProgram(*program);
   if (!object)
@@ -74,6 +111,7 @@ static LogicalResult bridge(Job &job) {
     answer[key] = std::move(list);
   }
   answer["slots"] = program->signature.numSlots;
+  answer["workspace_bytes"] = program->workspaceBytes;
   llvm::outs() << std::move(answer);
   return report(writeFiles(OutputFile{
       job.options.output, [&](raw_ostream &out) { out << *object; }}));

@@ -114,6 +114,8 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
   static cl::opt<bool> bridge("bridge", cl::ReallyHidden, cl::sub(compile),
                               ours);
   static Text gpu("bridge-gpu", cl::ReallyHidden, cl::sub(compile), ours);
+  static cl::opt<bool> lendsResults("bridge-lend-results", cl::ReallyHidden,
+                                    cl::sub(compile), ours);
   static Text symbol("symbol",
                      cl::desc("The object's function (default: heddle_ENTRY)"),
                      cl::value_desc("name"), cl::sub(compile), ours);
@@ -182,6 +184,7 @@ std::optional<Options> heddle::parseOptions(int argc, char **argv,
     options.command = Command::Bridge;
   options.lastStage = stopAfter;
   options.gpu = gpu;
+  options.lendsResults = lendsResults;
   options.file = file;
   options.schedule = schedule;
   options.reference = reference;

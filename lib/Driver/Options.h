@@ -40,6 +40,8 @@ struct Options {
   std::string output, outputDir, symbol, html;
   /// The architecture of the GPU that the Python package found.
   std::string gpu;
+  /// Whether the package passes the results' memory, after the arguments.
+  bool lendsResults = false;
   std::vector<std::string> inputs;
   /// The whole line, which the tuner repeats for each trial, with the folder in
   /// which that works.

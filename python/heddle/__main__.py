@@ -3,11 +3,11 @@
 import os
 import sys
 
-from heddle._command import EXECUTABLE
+from heddle._toolkit import EXECUTABLE, get_environment
 
 
 def main() -> None:
-    os.execv(EXECUTABLE, ["heddle", *sys.argv[1:]])
+    os.execve(EXECUTABLE, ["heddle", *sys.argv[1:]], get_environment())
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from heddle import _native
-from heddle._command import Job, workspace
+from heddle._command import Job
 from heddle._errors import CompileError
 from heddle._types import Array, Type
 
@@ -26,6 +26,7 @@ class View:
 @dataclass(frozen=True)
 class Parameter:
     type: Type
+    # A result's counts from the first result's.
     slot: int
     is_written: bool
     # A tensor whose elements do not matter to the program.
@@ -46,7 +47,7 @@ class Parameter:
         if isinstance(value, View):
             words = [value.address, *value.shape, *value.strides]
         else:
-            words = [int.from_bytes(self.type.encode(value).tobytes(), "little", signed=True)]
+            words = [self.type.to_slot(value)]
         slots[self.slot : self.slot + len(words)] = words
 
 
@@ -56,7 +57,9 @@ class Binary:
     device: int
     arguments: list[Parameter]
     results: list[Parameter]
+    first_result: int
     num_slots: int
+    workspace_bytes: int
     # Names it in another process. The code cannot: programs of different types may share that.
     key: uuid.UUID = field(default_factory=uuid.uuid4)
 
@@ -73,14 +76,13 @@ class Binary:
         slots = [0] * self.num_slots
         for parameter, value in zip(self.arguments, values, strict=True):
             parameter.write(slots, value)
-        slots = self.program.invoke(slots, stream)
+        slots = self.program.invoke(slots, stream)[self.first_result :]
         return [result.read(slots) for result in self.results]
 
 
 def read_signature(job: Job) -> tuple[str, list[Type]]:
     """The entry's name, and the types of its arguments as the source has them."""
-    with workspace() as space:
-        answer = job.run(space, "compile", "--bridge")
+    answer, _ = job.ask()
     types = [Type(**fields) for fields in answer["arguments"]]
     for index, type in enumerate(types):
         if not type.is_passable:
@@ -91,20 +93,24 @@ def read_signature(job: Job) -> tuple[str, list[Type]]:
     return answer["entry"], types
 
 
-def build(job: Job, gpu: str | None, inputs: Sequence[str]) -> Binary:
-    """Compiles for the architecture `gpu`, or else for the CPU device.
+def build(job: Job, gpu: tuple[str, str] | None, inputs: Sequence[str], *options: str) -> Binary:
+    """Compiles for `gpu`, an architecture and a card's name, or else for the CPU device.
 
     With `inputs`, the code assumes their shapes, and distinct, aligned buffers.
     """
     flags = [f"--device={'cuda' if gpu else 'cpu'}", *(f"--input={text}" for text in inputs)]
     if gpu and not job.target:
-        flags.append(f"--bridge-gpu={gpu}")
-    with workspace() as space:
-        output = space.folder / "program.o"
-        answer = job.run(space, "compile", "--bridge", "-o", str(output), *flags)
-        code = output.read_bytes()
+        flags.append(f"--bridge-gpu={gpu[0]}")
+    answer, code = job.ask(*flags, *options, card=gpu[1] if gpu else "")
+    first = min((entry["slot"] for entry in answer["results"]), default=answer["slots"])
     arguments, results = (
-        [Parameter(**entry | {"type": Type(**entry["type"])}) for entry in entries]
-        for entries in (answer["arguments"], answer["results"])
+        [
+            Parameter(**entry | {"type": Type(**entry["type"]), "slot": entry["slot"] - start})
+            for entry in entries
+        ]
+        for entries, start in ((answer["arguments"], 0), (answer["results"], first))
     )
-    return Binary(code, _native.CUDA if gpu else _native.CPU, arguments, results, answer["slots"])
+    device = _native.CUDA if gpu else _native.CPU
+    return Binary(
+        code, device, arguments, results, first, answer["slots"], answer["workspace_bytes"]
+    )

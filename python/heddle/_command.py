@@ -12,9 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from heddle import _cache, _toolkit
 from heddle._errors import CompileError, CompileWarning
-
-EXECUTABLE = Path(__file__).with_name("heddle")
 
 # MLIR text, text or bytecode as bytes, or a file.
 Source = str | bytes | os.PathLike[str]
@@ -35,10 +34,12 @@ class Module:
             raise TypeError(f"MLIR is given as a Path, a str or bytes, not {type(source).__name__}")
 
 
-def _count_own_frames() -> int:
-    """With this one, that is the stack level of the package's caller."""
-    stack = traceback.extract_stack()
-    return sum(Path(frame.filename).parent == Path(__file__).parent for frame in stack)
+def warn(message: str) -> None:
+    """At the line that called the package."""
+    if message:
+        stack = traceback.extract_stack()
+        own = sum(Path(frame.filename).is_relative_to(Path(__file__).parent) for frame in stack)
+        warnings.warn(message, CompileWarning, stacklevel=own + 1)
 
 
 class Workspace:
@@ -56,10 +57,11 @@ class Workspace:
         self.names[str(path)] = module.name
         return str(path)
 
-    def run(self, *arguments: str) -> dict[str, Any]:
-        """The JSON that the command prints."""
+    def run(self, *arguments: str) -> tuple[dict[str, Any], str]:
+        """The JSON that the command prints, and its warnings."""
         result = subprocess.run(
-            [EXECUTABLE, *arguments],
+            [_toolkit.EXECUTABLE, *arguments],
+            env=_toolkit.get_environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -73,10 +75,7 @@ class Workspace:
             raise CompileError(messages or f"heddle ended with status {result.returncode}")
         # What a schedule prints comes before the JSON.
         printed, _, members = f"\n{output}".rpartition("\n{")
-        if messages := f"{messages}{printed}".strip():
-            warnings.warn(messages, CompileWarning, stacklevel=_count_own_frames())
-        answer: dict[str, Any] = json.loads("{" + members)
-        return answer
+        return json.loads("{" + members), f"{messages}{printed}".strip()
 
 
 @contextmanager
@@ -104,6 +103,29 @@ class Job:
         self.flags = [f"--entry={entry or ''}", f"--target={target or ''}", f"--no-fma={not fma}"]
 
     def run(self, space: Workspace, command: str, *flags: str) -> dict[str, Any]:
+        answer, messages = self._run(space, command, *flags)
+        warn(messages)
+        return answer
+
+    def ask(self, *flags: str, card: str = "") -> _cache.Entry:
+        """The bridge's answer and, given flags, its code for the GPU named `card`."""
+
+        def make() -> _cache.Entry:
+            with workspace() as space:
+                output = space.folder / "program.o"
+                wanted = ["-o", str(output), *flags] if flags else []
+                answer, messages = self._run(space, "compile", "--bridge", *wanted)
+                return answer | {"messages": messages}, output.read_bytes() if flags else b""
+
+        files = [self.program, self.schedule, self.tuning]
+        names = [file and file.name for file in files]
+        settings = repr((_toolkit.identify(), card, names, self.flags, flags))
+        key = [settings.encode(), *(file.contents for file in files if file)]
+        answer, code = _cache.fetch(key, make)
+        warn(answer["messages"])
+        return answer, code
+
+    def _run(self, space: Workspace, command: str, *flags: str) -> tuple[dict[str, Any], str]:
         given = {"schedule": self.schedule, "tuning": self.tuning}
         files = [f"--{name}={space.add(file)}" for name, file in given.items() if file]
         return space.run(command, space.add(self.program), *files, *self.flags, *flags)

@@ -1,27 +1,18 @@
-"""Calls with arrays that are on the GPU already, which DLPack lends without a copy."""
+"""Arrays on the GPU, and the rare steps of a call with them, for native/Caller.cpp."""
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from heddle import _native
-from heddle._binary import Binary, Parameter, View
+from heddle import _native, _types
+from heddle._binary import Binary, View
 from heddle._errors import ArgumentError
-from heddle._types import Array, Type, may_repeat, span
+from heddle._types import DLPACK_CODES, LENDING_ERRORS, Type, lend
 
 # From dlpack.h. Managed memory is the GPU's too.
 _CUDA, _MANAGED = 2, 13
-_CODES = {"i": 0, "u": 1, "f": 2, "bf": 4, "b": 6}
 # DLPack, like the driver, calls the default stream 1.
 _DEFAULT_STREAM, _NO_STREAM = 1, -1
-# What specialised code assumes.
-_ALIGNMENT = 16
-
-
-def _get_dtype(type: Type) -> tuple[int, int]:
-    kind = "bf" if type.element == "bf16" else type.dtype.kind
-    return _CODES[kind], 8 * type.stored_dtype.itemsize
 
 
 class DeviceArray:
@@ -61,7 +52,7 @@ class DeviceArray:
                     owner.stream = None
             if stream != _NO_STREAM:
                 _native.synchronize(_native.CUDA, self._stream)
-        view, dtype = self._view, _get_dtype(self._type)
+        view, dtype = self._view, self._type.dlpack_dtype
         return _native.export(view.address, view.shape, view.strides, dtype, self._ordinal, self)
 
 
@@ -72,7 +63,8 @@ def is_on_gpu(value: Any) -> bool:
 
 def find_stream(values: Sequence[Any], stream: Any) -> tuple[int | None, object]:
     """`stream`, or else the current one of the arrays' library if known, after its handle."""
-    libraries = {base.__module__ for value in values for base in type(value).__mro__}
+    kinds = set(map(type, values)) if stream is None else ()
+    libraries = {base.__module__ for kind in kinds for base in kind.__mro__}
     if stream is None and "torch" in libraries:
         stream = sys.modules["torch"].cuda.current_stream()
     if stream is None and "cupy" in libraries:
@@ -83,97 +75,56 @@ def find_stream(values: Sequence[Any], stream: Any) -> tuple[int | None, object]
     return handle, stream
 
 
-@dataclass(frozen=True)
-class Tensor:
-    view: View
-    size: int
-    owner: object
-
-    @property
-    def end(self) -> int:
-        return self.view.address + self.size
-
-    def replace(self, stream: int, keeps_elements: bool) -> "Tensor":
-        memory = _native.allocate_on_gpu(self.size, stream)
-        if keeps_elements:
-            _native.copy_on_gpu(memory.address, self.view.address, self.size, stream)
-        return Tensor(replace(self.view, address=memory.address), self.size, memory)
+def refuse_gpu_arrays() -> NoReturn:
+    raise ArgumentError("the arrays are on a GPU, and this kernel is for the CPU device")
 
 
-def borrow(index: int, type: Type, value: Any, ordinal: int, stream: int) -> Tensor:
+def encode(index: int, type: Type, value: Any) -> int:
+    return type.to_slot(type.to_scalar(index, value))
+
+
+def borrow(index: int, type: Type, value: Any, ordinal: int, stream: int) -> _native.Array:
     if not is_on_gpu(value):
         raise type.refuse(index, "an array on the host, while others are on the GPU; move it")
     if (home := value.__dlpack_device__()[1]) != ordinal:
         raise type.refuse(index, f"an array on GPU {home}, while GPU {ordinal} is the current one")
     try:
-        array = _native.Imported(value.__dlpack__(stream=stream or _DEFAULT_STREAM))
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        return lend(value, stream=stream or _DEFAULT_STREAM)
+    except LENDING_ERRORS as error:
         raise type.refuse(index, f"an array that cannot be lent: {error}") from error
+
+
+def fit(index: int, type: Type, array: _native.Array) -> list[int]:
+    """The strides to pass for `array`, if it suits."""
     code, bits = array.dtype
-    kind = next((kind for kind, number in _CODES.items() if number == code), f"code {code}, ")
-    suits = array.dtype == _get_dtype(type) or (kind in "iu" and type.holds(kind, bits // 8))
+    kind = next((kind for kind, number in DLPACK_CODES.items() if number == code), f"code {code}, ")
+    suits = array.dtype == type.dlpack_dtype or (kind in "iu" and type.holds(kind, bits // 8))
     if not suits or not type.has_shape(array.shape):
         raise type.refuse(index, f"{kind}{bits} of shape {tuple(array.shape)}")
     strides = type.fit_strides(array.shape, array.strides)
     if strides is None:
         raise type.refuse(index, f"strides {tuple(array.strides)}; make it contiguous")
-    size = span(array.shape, strides)[1] * bits // 8
-    return Tensor(View(array.address, array.shape, strides), size, array)
+    return strides
 
 
-def find_overlaps(values: Sequence[Tensor | Array], written: Sequence[bool]) -> list[list[int]]:
-    """The pairs of arrays whose extents overlap, and of which one is written."""
-    tensors = [(index, value) for index, value in enumerate(values) if isinstance(value, Tensor)]
-    return sorted(
-        sorted([i, j])
-        for i, a in tensors
-        if written[i]
-        for j, b in tensors
-        if (i < j or not written[j]) and a.view.address < b.end and b.view.address < a.end
-    )
+def check_writable(index: int, array: _native.Array) -> None:
+    _types.check_writable(index, array.is_read_only, array.shape, array.strides)
 
 
-def protect(
-    types: Sequence[Type],
-    values: Sequence[Tensor | Array],
-    parameters: Sequence[Parameter],
-    in_place: bool,
-    stream: int,
-) -> list[Tensor | Array]:
-    """Copies the tensors whose value the program would otherwise change."""
-    passed, written = list(values), [parameter.is_written for parameter in parameters]
-    overlaps = find_overlaps(values, written)
-    for index, (type, value) in enumerate(zip(types, values, strict=True)):
-        if not isinstance(value, Tensor):
-            continue
-        if written[index] and may_repeat(value.view.shape, value.view.strides):
-            raise ArgumentError(f"argument {index} is written, and overlaps itself; pass a copy")
-        is_shared = any(index in pair for pair in overlaps)
-        if type.is_tensor and (is_shared or (written[index] and not in_place)):
-            passed[index] = value.replace(stream, not parameters[index].is_overwritten)
-            overlaps = [pair for pair in overlaps if index not in pair]
-    return passed
-
-
-def are_aligned(values: Sequence[Tensor | Array]) -> bool:
-    return all(v.view.address % _ALIGNMENT == 0 for v in values if isinstance(v, Tensor))
-
-
-def call(
+def take_results(
     binary: Binary,
-    values: Sequence[Tensor | Array],
+    slots: Sequence[int],
+    owners: Sequence[object],
     ordinal: int,
     stream: int,
     stream_owner: object,
 ) -> list[Any]:
-    results = binary.invoke([v.view if isinstance(v, Tensor) else v for v in values], stream)
+    results = [result.read(slots) for result in binary.results]
     arrays = [result for result in results if isinstance(result, tuple)]
-    # A result may lie in an argument, or in another result.
-    owners = [value.owner for value in values if isinstance(value, Tensor)]
     new = [_native.Memory(_native.CUDA, allocation) for _, allocation in arrays if allocation]
-    for memory in [*new, *(owner for owner in owners if isinstance(owner, _native.Memory))]:
+    for memory in new:
         memory.stream, memory.stream_owner = stream, stream_owner
-    # The results of a captured call belong to the program.
+    # A result may lie in an argument, in another result or, if captured, in the program.
     others = [*new, *owners, binary]
     return [
         DeviceArray(parameter.type, result[0], ordinal, stream, new if result[1] else others)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from heddle import _native
 from heddle._binary import Binary, View
 from heddle._errors import ArgumentError
-from heddle._types import Array, Type, may_repeat, span
+from heddle._types import Array, Type, check_writable, may_repeat, span
 
 
 @dataclass
@@ -78,12 +77,13 @@ def find_overlaps(
     types: Sequence[Type], arrays: Sequence[Array], written: Sequence[bool]
 ) -> list[list[int]]:
     """The pairs of buffers that overlap, and of which one is written."""
-    buffers = [i for i, type in enumerate(types) if type.shape is not None and not type.is_tensor]
-    return [
-        [a, b]
-        for a, b in combinations(buffers, 2)
-        if (written[a] or written[b]) and _may_overlap(arrays[a], arrays[b])
+    extents = [
+        (index, *np.lib.array_utils.byte_bounds(arrays[index]), written[index])
+        for index, type in enumerate(types)
+        if type.shape is not None and not type.is_tensor
     ]
+    near = _native.find_overlaps(extents)
+    return [[a, b] for a, b in near if _may_overlap(arrays[a], arrays[b])]
 
 
 def group_overlaps(pairs: Sequence[Sequence[int]]) -> list[list[int]]:
@@ -126,13 +126,12 @@ def call(
 ) -> list[Any]:
     """Runs on copies of `arrays`, and only then updates those that are `written`."""
     for index, array in enumerate(arrays):
-        if written[index] and (not array.flags.writeable or may_repeat(array.shape, array.strides)):
-            raise ArgumentError(
-                f"argument {index} is written, and is read-only or overlaps itself; pass a copy"
-            )
+        if written[index]:
+            check_writable(index, not array.flags.writeable, array.shape, array.strides)
     layouts = [_place_together(group, types, arrays) for group in groups]
+    grouped = {index for group in groups for index in group}
     for index, (type, array) in enumerate(zip(types, arrays, strict=True)):
-        if type.shape is not None and not any(index in group for group in groups):
+        if type.shape is not None and index not in grouped:
             view = View(0, array.shape, type.choose_strides(array.shape))
             low, end = span(view.shape, view.strides)
             if low < 0 or may_repeat(view.shape, view.strides):
@@ -152,5 +151,7 @@ def call(
     for number, index, view in places:
         if written[index]:
             stored = _look(blocks[number], view, types[index].stored_dtype)
-            np.copyto(arrays[index], types[index].decode(stored), casting="unsafe")
+            is_stored = arrays[index].dtype == stored.dtype
+            values = stored if is_stored else types[index].decode(stored)
+            np.copyto(arrays[index], values, casting="unsafe")
     return results

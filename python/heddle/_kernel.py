@@ -8,7 +8,7 @@ from heddle import _cuda, _host, _native, _worker
 from heddle._binary import Binary, build, read_signature
 from heddle._command import Job, Source
 from heddle._errors import ArgumentError, RunError
-from heddle._types import Array, check_count
+from heddle._types import check_count
 
 Device = Literal["auto", "cuda", "cpu"]
 
@@ -19,20 +19,21 @@ class Kernel:
     def __init__(self, job: Job, device: Device, in_place: bool, may_overlap: bool) -> None:
         if device not in ("auto", "cuda", "cpu"):
             raise ArgumentError(f"the device must be 'auto', 'cuda' or 'cpu', not {device!r}")
-        self._job, self._in_place, self._may_overlap = job, in_place, may_overlap
+        self._job, self._may_overlap = job, may_overlap
         self.entry, self._types = read_signature(job)
         self._binaries: dict[tuple[str, ...], Binary] = {}
         self._lock = threading.Lock()
-        self._gpu: str | None = None
+        self._gpu: tuple[str, str] | None = None
         is_nvidia = (job.target or "sm_").startswith("sm_")
         if device == "cuda" and not is_nvidia:
             raise ArgumentError(f"code for {job.target} cannot run on a CUDA device")
         if device != "cpu" and is_nvidia:
             try:
-                self._gpu = _native.find_gpu()[1]
+                self._gpu = _native.find_gpu()
             except RunError:
                 if device == "cuda":
                     raise
+        self._caller = _native.Caller(self._types, in_place, self._gpu is not None)
         shapes = [[size for size in type.shape or [] if size is not None] for type in self._types]
         if all(type.has_shape(shape) for type, shape in zip(self._types, shapes, strict=True)):
             self._get_binary(shapes)
@@ -51,10 +52,9 @@ class Kernel:
 
         Arrays given for memrefs are updated in place.
         """
-        check_count(self.entry, self._types, arguments)
-        if any(map(_cuda.is_on_gpu, arguments)):
-            results = self._call_on_gpu(arguments, stream)
-        else:
+        results = self._caller.call(self, arguments, stream)
+        if results is None:
+            check_count(self.entry, self._types, arguments)
             results = self._call_from_host(arguments, _cuda.find_stream([], stream)[0] or 0)
         return tuple(results) if len(results) > 1 else results[0] if results else None
 
@@ -102,32 +102,6 @@ class Kernel:
             binary = self._get_binary(None)
         run = functools.partial(_host.execute, stream=stream) if self._gpu else _worker.run
         return _host.call(self._types, arrays, written, groups, lambda call: run(binary, call))
-
-    def _call_on_gpu(self, arguments: Sequence[Any], given_stream: Any) -> list[Any]:
-        if not self._gpu:
-            raise ArgumentError("the arrays are on a GPU, and this kernel is for the CPU device")
-        known_stream, stream_owner = _cuda.find_stream(arguments, given_stream)
-        ordinal, stream = _native.find_gpu()[0], known_stream or 0
-        values: list[_cuda.Tensor | Array] = [
-            type.to_scalar(index, value)
-            if type.shape is None
-            else _cuda.borrow(index, type, value, ordinal, stream)
-            for index, (type, value) in enumerate(zip(self._types, arguments, strict=True))
-        ]
-        shapes = [value.view.shape if isinstance(value, _cuda.Tensor) else () for value in values]
-        # Each version reuses the memory of tensors in its own way.
-        for binary in map(self._get_binary, (shapes, None)):
-            written = [parameter.is_written for parameter in binary.arguments]
-            passed = _cuda.protect(self._types, values, binary.arguments, self._in_place, stream)
-            overlaps = _cuda.find_overlaps(passed, written)
-            self._permit_overlaps(overlaps)
-            if not overlaps and _cuda.are_aligned(passed):
-                break
-        results = _cuda.call(binary, passed, ordinal, stream, stream_owner)
-        # The caller may go on in a stream that does not wait for the default one.
-        if known_stream is None:
-            _native.synchronize(_native.CUDA, stream)
-        return results
 
 
 def compile(

@@ -21,7 +21,8 @@ def _save_inputs(job: Job, space: Workspace, inputs: Sequence[Any]) -> list[str]
     for index, (type, value) in enumerate(zip(types, inputs, strict=True)):
         if not isinstance(value, str | os.PathLike):
             path = space.folder / f"arg{index}.npy"
-            np.save(path, (type.to_scalar if type.shape is None else type.to_array)(index, value))
+            array = (type.to_scalar if type.shape is None else type.to_array)(index, value)
+            np.save(path, type.decode(array))
             value = path
         flags.append(f"--input={value}")
     return flags

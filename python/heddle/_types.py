@@ -1,13 +1,16 @@
 """The types of a program's arguments and results, and the values that suit them."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from heddle import _native
 from heddle._errors import ArgumentError
 
 Array = NDArray[Any]
@@ -18,6 +21,24 @@ _DTYPES = {"i1": "?", "index": "i8", "f16": "f2", "bf16": "f4", "f32": "f4", "f6
     for prefix, kind in (("i", "i"), ("si", "i"), ("ui", "u"))
     for size in (1, 2, 4, 8)
 }
+# From dlpack.h.
+DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "bf": 4, "b": 6}
+_DLPACK_VERSION, _HOST = (1, 1), 1
+LENDING_ERRORS = AttributeError, BufferError, RuntimeError, TypeError, ValueError
+
+
+def detach(value: Any) -> Any:
+    """PyTorch lends no tensor that needs a gradient, as a parameter does."""
+    return value.detach() if getattr(value, "requires_grad", False) else value
+
+
+def lend(value: Any, **options: int) -> _native.Array:
+    try:
+        capsule = detach(value).__dlpack__(**options, max_version=_DLPACK_VERSION)
+    except TypeError:
+        # As DLPack prescribes, for libraries from before its first version.
+        capsule = detach(value).__dlpack__(**options)
+    return _native.Array(capsule)
 
 
 def dense_strides(shape: Sequence[int]) -> list[int]:
@@ -45,6 +66,15 @@ def may_repeat(shape: Sequence[int], strides: Sequence[int]) -> bool:
     return False
 
 
+def check_writable(
+    index: int, is_read_only: bool, shape: Sequence[int], strides: Sequence[int]
+) -> None:
+    if is_read_only or may_repeat(shape, strides):
+        raise ArgumentError(
+            f"argument {index} is written, and is read-only or overlaps itself; pass a copy"
+        )
+
+
 @dataclass(frozen=True)
 class Type:
     name: str
@@ -68,15 +98,23 @@ class Type:
         """An element as it lies in the device's memory."""
         return np.dtype(np.uint16) if self.element == "bf16" else self.dtype
 
+    @functools.cached_property
+    def dlpack_dtype(self) -> tuple[int, int]:
+        kind = "bf" if self.element == "bf16" else self.dtype.kind
+        return DLPACK_CODES[kind], 8 * self.stored_dtype.itemsize
+
+    def to_slot(self, scalar: Array) -> int:
+        return int.from_bytes(self.encode(scalar).tobytes(), "little", signed=True)
+
     def encode(self, values: Array) -> Array:
-        if self.element != "bf16":
+        if self.element != "bf16" or values.dtype == self.stored_dtype:
             return values
         bits = values.astype(np.float32).view(np.uint32).astype(np.uint64)
         nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
         return np.where(np.isnan(values), 0x7FC0, nearest).astype(np.uint16)
 
     def decode(self, stored: Array) -> Array:
-        if self.element != "bf16":
+        if self.element != "bf16" or stored.dtype != self.stored_dtype:
             return stored
         return np.asarray(stored.astype(np.uint32) << 16, np.uint32).view(np.float32)
 
@@ -118,6 +156,21 @@ class Type:
                 chosen[dim] = stride
         return chosen
 
+    def _view_bits(self, value: Any) -> Array | None:
+        """Another library's array of bf16 on the host, if it suits, as `uint16`."""
+        if self.element != "bf16" or value.__dlpack_device__()[0] != _HOST:
+            return None
+        array = lend(value)
+        if array.dtype != self.dlpack_dtype:
+            return None
+        if not self.has_shape(array.shape):
+            raise ValueError(f"its shape is {tuple(array.shape)}")
+        if 0 in array.shape:
+            return np.empty(array.shape, np.uint16)
+        layout = {"shape": tuple(array.shape), "strides": tuple(2 * s for s in array.strides)}
+        data = {"typestr": "<u2", "data": (array.address, array.is_read_only), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=layout | data, owner=array))
+
     def to_array(self, index: int, value: Any) -> Array:
         """A view of the host's array `value`."""
         if np.isscalar(value):
@@ -125,8 +178,10 @@ class Type:
             value = np.broadcast_to(value, ())
         elif not isinstance(value, np.ndarray):
             try:
-                value = np.from_dlpack(value)
-            except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
+                if (bits := self._view_bits(value)) is not None:
+                    return bits
+                value = np.from_dlpack(detach(value))
+            except LENDING_ERRORS as error:
                 raise self.refuse(index, f"a {type(value).__name__}: {error}") from error
         if np.ma.isMaskedArray(value):
             raise self.refuse(index, "a masked array; fill it first")

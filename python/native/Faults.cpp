@@ -11,46 +11,56 @@ static constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGFPE, SIGILL,
                                        SIGTRAP};
 static constexpr size_t kStackBytes = 65536;
 
-static std::array<struct sigaction, kFaults.size()> outerActions;
-static int numScopes = 0;
+static std::array<struct sigaction, NSIG> outerActions;
 static thread_local bool isInScope = false;
-static thread_local stack_t outerStack;
 
-static void restoreActions() {
-  for (size_t index = 0; index < kFaults.size(); ++index)
-    sigaction(kFaults[index], &outerActions[index], nullptr);
-}
-
-static void onFault(int signal) {
+static void onFault(int signal, siginfo_t *info, void *context) {
   if (isInScope && heddle::runtime::canEscape())
     heddleFail(signal == SIGFPE
                    ? "the program divided an integer by zero"
                    : "the program faulted, most likely by an access out of "
                      "bounds or endless recursion; heddle.check finds such "
                      "accesses");
-  restoreActions();
-  std::raise(signal);
+  const struct sigaction &outer = outerActions[signal];
+  if (outer.sa_flags & SA_SIGINFO) {
+    outer.sa_sigaction(signal, info, context);
+  } else if (outer.sa_handler == SIG_DFL || outer.sa_handler == SIG_IGN) {
+    sigaction(signal, &outer, nullptr);
+    std::raise(signal);
+  } else {
+    outer.sa_handler(signal);
+  }
 }
+
+static bool installHandlers() {
+  struct sigaction action = {};
+  action.sa_sigaction = onFault;
+  // The handler does not return, so it must not leave the signal blocked.
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+  for (int signal : kFaults)
+    sigaction(signal, &action, &outerActions[signal]);
+  return true;
+}
+
+namespace {
+/// An overflow leaves the handler no room on the thread's own stack.
+struct SpareStack {
+  SpareStack() {
+    stack_t stack = {memory.data(), 0, memory.size()};
+    sigaltstack(&stack, nullptr);
+  }
+  ~SpareStack() {
+    stack_t none = {nullptr, SS_DISABLE, 0};
+    sigaltstack(&none, nullptr);
+  }
+  std::vector<char> memory = std::vector<char>(kStackBytes);
+};
+} // namespace
 
 FaultScope::FaultScope() {
-  // An overflow leaves no room on the thread's own stack.
-  static thread_local std::vector<char> memory(kStackBytes);
-  stack_t stack = {memory.data(), 0, memory.size()};
-  sigaltstack(&stack, &outerStack);
+  [[maybe_unused]] static const bool installed = installHandlers();
+  static thread_local SpareStack stack;
   isInScope = true;
-  if (numScopes++ != 0)
-    return;
-  struct sigaction action = {};
-  action.sa_handler = onFault;
-  // The handler does not return, so it must not leave the signal blocked.
-  action.sa_flags = SA_ONSTACK | SA_NODEFER;
-  for (size_t index = 0; index < kFaults.size(); ++index)
-    sigaction(kFaults[index], &action, &outerActions[index]);
 }
 
-FaultScope::~FaultScope() {
-  if (--numScopes == 0)
-    restoreActions();
-  isInScope = false;
-  sigaltstack(&outerStack, nullptr);
-}
+FaultScope::~FaultScope() { isInScope = false; }

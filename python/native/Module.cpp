@@ -1,6 +1,5 @@
 #include "Native.h"
 #include "heddle/Runtime/Device.h"
-#include "heddle/runtime.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -13,7 +12,16 @@ void python::require(bool ok) {
     throw RunError(heddleGetLastError());
 }
 
+int python::findOrdinal() {
+  runtime::Device &gpu = runtime::getCudaDevice();
+  int ordinal = 0;
+  require(gpu.open() && gpu.getOrdinal(&ordinal));
+  return ordinal;
+}
+
 NB_MODULE(_native, module) {
+  // PyTorch keeps compiled graphs past the interpreter's end.
+  nb::set_leak_warnings(false);
   nb::object base = nb::module_::import_("heddle._errors").attr("RunError");
   nb::register_exception_translator(
       [](const std::exception_ptr &error, void *type) {
@@ -27,11 +35,13 @@ NB_MODULE(_native, module) {
   module.attr("CUDA") = static_cast<int>(HeddleDeviceCuda);
   module.attr("CPU") = static_cast<int>(HeddleDeviceCpu);
   module.def("find_gpu", [] {
+    python::findOrdinal();
     runtime::Device &gpu = runtime::getCudaDevice();
-    int ordinal = 0;
-    python::require(gpu.open() && gpu.getOrdinal(&ordinal));
-    return std::pair(ordinal, gpu.getArchitecture());
+    return std::pair(gpu.getArchitecture(), gpu.getName());
   });
+  python::bindMemory(module);
   python::bindArrays(module);
   python::bindProgram(module);
+  python::bindCaller(module);
+  python::bindLauncher(module);
 }

@@ -1,8 +1,9 @@
-#include "Native.h"
-#include "heddle/Runtime/Device.h"
+#include "Program.h"
+#include "Invocation.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
-#include "llvm/ExecutionEngine/Orc/LLJIT.h"
-#include "llvm/Support/TargetSelect.h"
+#include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
+#include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
+#include "llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h"
 
 #include <nanobind/stl/vector.h>
 
@@ -11,6 +12,7 @@
 namespace nb = nanobind;
 namespace orc = llvm::orc;
 using namespace heddle;
+using python::Program;
 
 static void check(llvm::Error error) {
   if (error)
@@ -18,74 +20,73 @@ static void check(llvm::Error error) {
                            toString(std::move(error)));
 }
 
-namespace {
-/// An object from the compiler, linked into this process.
-class Program {
-public:
-  explicit Program(const nb::bytes &object);
-  Program(const Program &) = delete;
-  ~Program() {
-    if (isLoaded)
-      (void)heddleUnload(program);
-  }
-  void unload() {
-    python::require(!std::exchange(isLoaded, false) ||
-                    heddleUnload(program) == 0);
-  }
-  std::vector<int64_t> invoke(std::vector<int64_t> slots, uintptr_t stream);
+/// Less than `LLJIT`, which would bring a code generator into this module.
+struct Program::Linker {
+  ~Linker() { llvm::consumeError(session.endSession()); }
 
-private:
   std::string reason;
-  std::unique_ptr<orc::LLJIT> linker;
-  runtime::Program *program = nullptr;
-  bool isLoaded = false;
+  orc::ExecutionSession session{
+      llvm::cantFail(orc::SelfExecutorProcessControl::Create())};
+  orc::ObjectLinkingLayer layer{session};
 };
-} // namespace
 
-Program::Program(const nb::bytes &object) {
-  llvm::InitializeNativeTarget();
-  check(orc::LLJITBuilder()
-            .setPlatformSetUp(orc::setUpInactivePlatform)
-            .create()
-            .moveInto(linker));
-  linker->getExecutionSession().setErrorReporter(
-      [this](llvm::Error error) { reason = toString(std::move(error)); });
+Program::Program(const nb::bytes &object) : linker(std::make_unique<Linker>()) {
+  orc::ExecutionSession &session = linker->session;
+  session.setErrorReporter([this](llvm::Error error) {
+    linker->reason = toString(std::move(error));
+  });
+  orc::JITDylib &main = session.createBareJITDylib("main");
   orc::SymbolMap known;
   for (auto [name, address] : runtime::getSymbols())
-    known[linker->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address),
-                                            llvm::JITSymbolFlags::Exported};
-  check(linker->getMainJITDylib().define(orc::absoluteSymbols(known)));
-  // Python loads modules privately, so the process's own symbols lack these.
+    known[session.intern(name)] = {orc::ExecutorAddr::fromPtr(address),
+                                   llvm::JITSymbolFlags::Exported};
+  check(main.define(orc::absoluteSymbols(known)));
   for (const char *library : {"libgcc_s.so.1", "libm.so.6"}) {
     std::unique_ptr<orc::DynamicLibrarySearchGenerator> symbols;
     check(
         orc::DynamicLibrarySearchGenerator::Load(library, 0).moveInto(symbols));
-    linker->getMainJITDylib().addGenerator(std::move(symbols));
+    main.addGenerator(std::move(symbols));
   }
-  check(linker->addObjectFile(
-      llvm::MemoryBuffer::getMemBufferCopy({object.c_str(), object.size()})));
-  llvm::Expected<orc::ExecutorAddr> address = linker->lookup("heddle_program");
-  if (!address) {
-    llvm::consumeError(address.takeError());
+  check(linker->layer.add(main, llvm::MemoryBuffer::getMemBufferCopy(
+                                    {object.c_str(), object.size()})));
+  auto symbol = session.lookup({&main}, "heddle_program");
+  if (!symbol) {
+    llvm::consumeError(symbol.takeError());
     check(llvm::createStringError(
-        "every function that it calls needs a body: " + reason));
+        "every function that it calls needs a body: " + linker->reason));
   }
-  program = address->toPtr<runtime::Program *>();
+  program = symbol->getAddress().toPtr<runtime::Program *>();
 }
 
-std::vector<int64_t> Program::invoke(std::vector<int64_t> slots,
-                                     uintptr_t stream) {
+Program::~Program() {
+  if (isLoaded)
+    (void)heddleUnload(program);
+}
+
+void Program::unload() {
+  if (!std::exchange(isLoaded, false))
+    return;
+  require(heddleUnload(program) == 0);
+  if (program->device == HeddleDeviceCuda)
+    releaseFinished(nullptr);
+}
+
+void Program::invoke(int64_t *slots, void *stream, void *workspace) {
   isLoaded = true;
-  python::FaultScope faults;
+  FaultScope faults;
   nb::gil_scoped_release unlocked;
-  python::require(heddleInvoke(program, slots.data(),
-                               reinterpret_cast<void *>(stream)) == 0);
-  return slots;
+  runtime::Device *device = runtime::openDevice(program->device);
+  require(device &&
+          runtime::invokeIn(*program, *device, slots, stream, workspace));
 }
 
 void python::bindProgram(nb::module_ &module) {
   nb::class_<Program>(module, "Program")
       .def(nb::init<const nb::bytes &>())
-      .def("invoke", &Program::invoke)
+      .def("invoke",
+           [](Program &self, std::vector<int64_t> slots, uintptr_t stream) {
+             self.invoke(slots.data(), toPointer(stream));
+             return slots;
+           })
       .def("unload", &Program::unload);
 }

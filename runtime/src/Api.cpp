@@ -1,10 +1,9 @@
-#include "heddle/Runtime/Device.h"
+#include "Invocation.h"
 #include "heddle/runtime.h"
 
 using namespace heddle::runtime;
 
-/// The device, ready for this thread, or null with the last error set.
-static Device *open(int64_t kind) {
+Device *heddle::runtime::openDevice(int64_t kind) {
   static const std::unique_ptr<Device> cpu = makeCpuDevice();
   if (kind != HeddleDeviceCpu && kind != HeddleDeviceCuda) {
     fail("there is no device " + std::to_string(kind));
@@ -16,12 +15,12 @@ static Device *open(int64_t kind) {
 
 template <typename Action>
 static int with(int64_t kind, Action action) {
-  Device *device = open(kind);
+  Device *device = openDevice(kind);
   return device && action(*device) ? 0 : 1;
 }
 
 const char *heddleGetDeviceName(HeddleDevice device) {
-  Device *opened = open(device);
+  Device *opened = openDevice(device);
   return opened ? opened->getName().c_str() : nullptr;
 }
 

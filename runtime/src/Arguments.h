@@ -2,6 +2,7 @@
 #define HEDDLE_RUNTIME_SRC_ARGUMENTS_H
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace heddle::runtime {
@@ -15,12 +16,19 @@ public:
     /// See `ArgumentFlag`.
     int64_t flags;
   };
+  using Pair = std::pair<Argument, Argument>;
 
-  /// Fails unless the array is as the compiled code assumes.
+  /// The pairs of `all` that share bytes, and of which one is written, by their
+  /// indices. Takes time in proportion to `all`, but for sorting the written.
+  static std::vector<Pair> findOverlaps(const std::vector<Argument> &all);
+
+  /// Fails unless the array is aligned as the compiled code assumes.
   bool add(const Argument &argument, int64_t alignment);
+  /// Fails if those added since the last time overlap where they may not.
+  bool areDistinct();
 
 private:
-  std::vector<Argument> all, written;
+  std::vector<Argument> unchecked;
 };
 
 } // namespace heddle::runtime

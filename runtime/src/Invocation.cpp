@@ -1,5 +1,6 @@
 // One run of a program's host code, and the calls that the code makes.
 
+#include "Invocation.h"
 #include "Arguments.h"
 #include "Escape.h"
 #include "Mirrors.h"
@@ -24,6 +25,8 @@ struct Invocation {
   Program &program;
   Device &device;
   void *stream;
+  /// The caller's workspace, if any.
+  void *lent;
   Mirrors mirrors{device, stream};
   Arguments arguments = {};
   std::map<void *, Global> globals = {};
@@ -43,6 +46,8 @@ struct Invocation {
   bool free(char *allocation);
   char *mapGlobal(void *host, int64_t bytes, bool writable);
   void *mapConstant(void *host, int64_t bytes);
+  /// Comes before any work of the device's.
+  bool handOver() { return arguments.areDistinct() && mirrors.release(); }
   bool enqueue(int64_t *words);
   bool flush();
   bool canWait() const;
@@ -76,7 +81,7 @@ bool Invocation::begin(int64_t *token, int64_t bytes) {
   // The caller may launch its graph at any time, and on any stream.
   workspace = queue.isCapturing ? std::make_unique<Workspace>()
                                 : loaded->take(queue.stream);
-  return bytes == 0 || workspace->memory ||
+  return bytes == 0 || lent || workspace->memory ||
          allocateLasting(bytes, nullptr, &workspace->memory);
 }
 
@@ -125,7 +130,7 @@ void *Invocation::mapConstant(void *host, int64_t bytes) {
 }
 
 bool Invocation::enqueue(int64_t *words) {
-  if (!mirrors.release())
+  if (!handOver())
     return false;
   if (!queue.takesBatches || queue.isCapturing)
     return device.launch(program, Batch::read(words, pointers), stream);
@@ -161,7 +166,7 @@ bool Invocation::canWait() const {
 }
 
 bool Invocation::writeBack() {
-  return flush() && mirrors.release() &&
+  return flush() && handOver() &&
          std::all_of(globals.begin(), globals.end(), [&](const auto &entry) {
            const Global &global = entry.second;
            return !global.writable ||
@@ -183,7 +188,12 @@ bool Invocation::end() {
 
 bool heddle::runtime::invoke(Program &program, Device &device, int64_t *slots,
                              void *stream) {
-  Invocation invocation{program, device, stream};
+  return invokeIn(program, device, slots, stream, nullptr);
+}
+
+bool heddle::runtime::invokeIn(Program &program, Device &device, int64_t *slots,
+                               void *stream, void *workspace) {
+  Invocation invocation{program, device, stream, workspace};
   Invocation *outer = std::exchange(current, &invocation);
   bool ok = runEscapable([&] { program.body(slots); });
   current = outer;
@@ -205,7 +215,7 @@ static T orEscape(T result) {
 
 void *heddleBegin(int64_t *token, int64_t workspaceBytes) {
   orEscape(current->begin(token, workspaceBytes));
-  return current->workspace->memory;
+  return current->lent ? current->lent : current->workspace->memory;
 }
 
 void heddleBindArgument(int64_t index, void *begin, int64_t bytes,
@@ -252,13 +262,14 @@ void *heddleMapConstant(void *host, int64_t bytes) {
 }
 
 void *heddleHostAccess(void *pointer, int64_t bytes, int64_t writes) {
-  orEscape(current->canWait() && current->flush());
+  orEscape(current->arguments.areDistinct() && current->canWait() &&
+           current->flush());
   return orEscape(current->mirrors.access(static_cast<char *>(pointer), bytes,
                                           writes != 0));
 }
 
 void heddleCopyBuffer(void *to, void *from, int64_t bytes) {
-  orEscape(current->flush() && current->mirrors.release() &&
+  orEscape(current->flush() && current->handOver() &&
            current->device.copy(to, from, bytes, Direction::OnDevice,
                                 current->stream));
 }
@@ -269,7 +280,7 @@ void heddleLaunch(int64_t kernel, const int64_t *sizes, void **arguments) {
                 {sizes[3], sizes[4], sizes[5]},
                 sizes[6],
                 arguments};
-  orEscape(current->flush() && current->mirrors.release() &&
+  orEscape(current->flush() && current->handOver() &&
            current->device.launch(current->program, launch, current->stream));
 }
 

@@ -5,6 +5,7 @@
  * MOCK_CUDA_PTX      a file that gets the PTX last loaded
  * MOCK_CUDA_FAIL_AT  the number, from 1, of a call that is to fail
  * MOCK_CUDA_MEMORY   the most bytes that one allocation may take
+ * MOCK_CUDA_BUSY     if 1, no event has happened yet
  * MOCK_CUDA_CHIP     the compute capability, 90 by default
  *
  * It has two GPUs. Stream 0xca is always being captured. */
@@ -16,7 +17,12 @@
 #include <string.h>
 
 enum { Invalid = 1, NotInitialized = 3, NoContext = 201, NotFound = 500 };
-enum { OutOfMemory = 2, NotWhileCapturing = 900, Injected = 999 };
+enum {
+  OutOfMemory = 2,
+  NotReady = 600,
+  NotWhileCapturing = 900,
+  Injected = 999
+};
 enum { CapturedStream = 0xca, SideStream = 0x51de };
 enum { ComputeMajor = 75, ComputeMinor = 76, MaxDynamicSharedBytes = 8 };
 enum { MaxAllocations = 1024 };
@@ -180,6 +186,28 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
   captureMode = *mode;
   *mode = earlier;
   return 0;
+}
+
+int cuEventCreate(void **event, unsigned flags) {
+  ENTER(needContext(), "cuEventCreate %u", flags);
+  *event = &callCount;
+  return 0;
+}
+
+int cuEventRecord(void *event, void *stream) {
+  return record(event ? needNoCapture(stream) : Invalid,
+                "cuEventRecord stream=%p", stream);
+}
+
+int cuEventQuery(void *event) {
+  return record(!event                            ? Invalid
+                : getSetting("MOCK_CUDA_BUSY", 0) ? NotReady
+                                                  : 0,
+                "cuEventQuery");
+}
+
+int cuEventDestroy_v2(void *event) {
+  return record(event ? 0 : Invalid, "cuEventDestroy_v2");
 }
 
 int cuCtxSynchronize(void) { return record(needContext(), "cuCtxSynchronize"); }

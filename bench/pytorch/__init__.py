@@ -1,0 +1,1 @@
+"""Benchmarks that need PyTorch. Each runs in a process of its own, and prints JSON."""

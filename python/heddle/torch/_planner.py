@@ -1,0 +1,186 @@
+"""Cuts a graph into compiled programs, with the ops that must run in eager between them."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from heddle._errors import CompileWarning
+from heddle._types import span
+from heddle.torch._builder import Builder
+from heddle.torch._graph import Graph, Meta, Node, Ref
+from heddle.torch._lowering import Lowerer, is_number, is_view
+from heddle.torch._scalars import UnsupportedError
+from heddle.torch._steps import Eager, Fill, Program, Step, View
+from heddle.torch._tensors import Tensor, is_dense, linearize
+
+# PyTorch's tensors must keep their values, and the launcher copies any that is not aligned.
+_PROMISES = " {bufferization.writable = false, llvm.align = 16 : i64}"
+
+
+class FallbackWarning(CompileWarning):
+    """An op runs in eager."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    # Each with the values that nothing needs after it.
+    steps: list[tuple[Step, list[int]]]
+    # The values that are known beforehand, by node.
+    start: list[Any]
+    results: Sequence[Any]
+    # Why each op that runs in eager does, by name.
+    fallbacks: dict[str, str]
+
+    def run(self, inputs: list[Any]) -> list[Any]:
+        values = self.start.copy()
+        values[: len(inputs)] = inputs
+        # AOTAutograd hands over the list, so that saved tensors can go after their last use.
+        inputs.clear()
+        for step, spent in self.steps:
+            step.run(values)
+            for number in spent:
+                values[number] = None
+        return [values[one.number] if isinstance(one, Ref) else one for one in self.results]
+
+
+def _add_argument(builder: Builder, meta: Meta) -> Tensor:
+    dims = [dim for dim in meta.order if meta.shape[dim] != 1 and meta.strides[dim]]
+    if is_dense(meta.shape, meta.strides, dims):
+        whole = builder.add_argument([meta.shape[dim] for dim in dims], meta.dtype, _PROMISES)
+        return whole.within(meta.shape, dims)
+    flat = builder.add_argument([span(meta.shape, meta.strides)[1]], meta.dtype, _PROMISES)
+    return flat.view(meta.shape, lambda at: [linearize(at, meta.strides)])
+
+
+class _Planner:
+    def __init__(self, graph: Graph, nodes: list[Node]) -> None:
+        self.graph, self.nodes = graph, nodes
+        devices = [node.meta.device for node in nodes if isinstance(node.meta, Meta)]
+        self.device = next((one for one in devices if one.type == "cuda"), torch.device("cpu"))
+        self.users: list[list[int]] = [[] for _ in nodes]
+        for number, node in enumerate(nodes):
+            for one in node.inputs:
+                self.users[one].append(number)
+        self.returned = {one.number for one in graph.results if isinstance(one, Ref)}
+        self.steps: list[Step] = []
+        self.fallbacks: dict[str, str] = {}
+        # The nodes that have been seen to, and those whose values the steps so far give.
+        self.done = {n for n, node in enumerate(nodes) if node.target is None or is_number(node)}
+        self.present = set(self.done)
+        # The node whose memory each view shares, and the number that each splat is.
+        self.bases: dict[int, int] = {}
+        self.splats: dict[int, Any] = dict(graph.numbers)
+        self.begin()
+
+    def begin(self) -> None:
+        self.lowerer = Lowerer(self.nodes, self.supply)
+        # The nodes that the open program reads, by argument, and those that it computes.
+        self.arguments: dict[str, int] = {}
+        self.computed: list[int] = []
+
+    def supply(self, number: int) -> Any:
+        meta = self.nodes[number].meta
+        if number in self.bases:
+            return self.lowerer.lower(number)
+        if number in self.splats or meta.size == 0:
+            return Tensor.splat(self.splats.get(number, 0), meta.shape, meta.dtype)
+        tensor = _add_argument(self.lowerer.builder, meta)
+        self.arguments[str(tensor.source)] = number
+        return tensor
+
+    def is_needed_later(self, number: int) -> bool:
+        return number in self.returned or any(
+            user not in self.done or (user in self.bases and self.is_needed_later(user))
+            for user in self.users[number]
+        )
+
+    def close(self) -> None:
+        builder, values = self.lowerer.builder, self.lowerer.values
+        outputs = {n: self.nodes[n].meta for n in self.computed if self.is_needed_later(n)}
+        builder.remark = "results"
+        results = [builder.compact(values[n].permute(meta.order)) for n, meta in outputs.items()]
+        if results:
+            source, names = builder.write(results, keeps_arguments=False)
+            inputs = [self.arguments[name] for name in names]
+            metas = [replace(self.nodes[number].meta, device=self.device) for number in inputs]
+            self.steps.append(Program(source, self.device, inputs, metas, outputs))
+            self.present.update(outputs)
+        self.begin()
+
+    def fetch(self, number: int) -> None:
+        """Adds the steps that give the node's value as a real tensor."""
+        if number in self.present:
+            return
+        meta = self.nodes[number].meta
+        if number in self.bases:
+            base = self.bases[number]
+            self.fetch(base)
+            self.steps.append(View(number, meta, base, meta.offset - self.nodes[base].meta.offset))
+        elif number in self.splats:
+            self.steps.append(Fill(number, meta, self.splats[number]))
+        else:
+            self.close()
+        self.present.add(number)
+
+    def lower(self, number: int) -> None:
+        """With the nodes that pick from its results, so that no list passes between steps."""
+        node, values = self.nodes[number], {number: self.lowerer.lower(number)}
+        if isinstance(node.meta, list):
+            for user in self.users[number]:
+                if self.nodes[user].target is not operator.getitem:
+                    raise UnsupportedError("its results are used as a list")
+                values[user] = values[number][self.nodes[user].args[1]]
+        tensors = {n: one for n, one in values.items() if not isinstance(one, list)}
+        if None in tensors.values():
+            raise UnsupportedError("one of its results that is used has no lowering")
+        if is_view(self.nodes, number):
+            source = node.args[0].number
+            self.bases.update(dict.fromkeys(values, self.bases.get(source, source)))
+        else:
+            computed = [n for n, one in tensors.items() if not one.is_splat]
+            if any(self.nodes[n].meta.device != self.device for n in computed):
+                raise UnsupportedError(f"its graph is compiled for {self.device}")
+            self.computed += computed
+            self.splats.update({n: one.source for n, one in tensors.items() if one.is_splat})
+        self.lowerer.values.update(values)
+        self.done.update(values)
+
+    def run_in_eager(self, number: int) -> None:
+        for one in self.nodes[number].inputs:
+            self.fetch(one)
+        self.steps.append(Eager(number, self.nodes[number]))
+        self.done.add(number)
+        self.present.add(number)
+
+    def plan(self) -> Plan:
+        for number, node in enumerate(self.nodes):
+            if number in self.done:
+                continue
+            if not isinstance(node.target, torch._ops.OperatorBase):
+                self.run_in_eager(number)
+                continue
+            try:
+                self.lower(number)
+            except UnsupportedError as reason:
+                self.fallbacks.setdefault(str(node.target), str(reason))
+                self.run_in_eager(number)
+        for number in sorted(self.returned):
+            self.fetch(number)
+        last = {one: place for place, step in enumerate(self.steps) for one in step.inputs}
+        steps: list[tuple[Step, list[int]]] = [(step, []) for step in self.steps]
+        for number, place in last.items():
+            if number not in self.returned and place + 1 < len(steps):
+                steps[place][1].append(number)
+        start = [
+            node.meta if is_number(node) else self.graph.constants.get(number)
+            for number, node in enumerate(self.nodes)
+        ]
+        return Plan(steps, start, self.graph.results, self.fallbacks)
+
+
+def make_plan(graph: Graph, values: Sequence[Any]) -> Plan:
+    """For those values of the graph's symbols."""
+    return _Planner(graph, graph.specialize(values)).plan()

@@ -1,0 +1,158 @@
+"""What a call does in turn, on a list that holds the value of each node."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._C._dynamo.guards import _reinterpret_tensor
+
+from heddle import _native
+from heddle._binary import build
+from heddle._command import Job
+from heddle._errors import RunError
+from heddle._types import DLPACK_CODES, dense_strides, span
+from heddle.torch._graph import Meta, Node, resolve
+from heddle.torch._tensors import is_dense
+
+_STAY = contextlib.nullcontext()
+
+
+def _allocate(meta: Meta) -> Any:
+    return torch.empty_strided(meta.shape, meta.strides, dtype=meta.dtype, device=meta.device)
+
+
+def _lay_out(tensor: Any, meta: Meta, offset: int) -> Any:
+    """A copy with the strides of `meta`, which may leave gaps or repeat elements."""
+    if tuple(tensor.shape) != meta.shape or tensor.dtype != meta.dtype:
+        raise RunError(f"PyTorch traced {meta}, and gave {tensor.dtype} of shape {tensor.shape}")
+    size = offset + span(meta.shape, meta.strides)[1]
+    memory = torch.empty(size, dtype=meta.dtype, device=meta.device)
+    copy = _reinterpret_tensor(memory, meta.shape, meta.strides, offset)
+    distinct = tuple(slice(None if stride else 1) for stride in meta.strides)
+    with torch.no_grad():
+        copy[distinct].copy_(tensor[distinct])
+    return copy
+
+
+@dataclass(frozen=True)
+class Eager:
+    number: int
+    node: Node
+
+    @property
+    def inputs(self) -> Sequence[int]:
+        return self.node.inputs
+
+    def run(self, values: list[Any]) -> None:
+        args, kwargs = resolve((self.node.args, self.node.kwargs), values.__getitem__)
+        value, meta = self.node.target(*args, **kwargs), self.node.meta
+        # Later views count on the strides that were traced.
+        if isinstance(meta, Meta) and value is not None and value.stride() != meta.strides:
+            pairs = zip(value.shape, value.stride(), meta.strides, strict=True)
+            if meta.size and any(size > 1 and a != b for size, a, b in pairs):
+                value = _lay_out(value, meta, meta.offset)
+        values[self.number] = value
+
+
+@dataclass(frozen=True)
+class View:
+    """Shares its base's memory, as in eager, without a chain of ops for autograd to record."""
+
+    number: int
+    meta: Meta
+    base: int
+    offset: int
+
+    @property
+    def inputs(self) -> Sequence[int]:
+        return [self.base]
+
+    def run(self, values: list[Any]) -> None:
+        shape, strides = self.meta.shape, self.meta.strides
+        values[self.number] = _reinterpret_tensor(values[self.base], shape, strides, self.offset)
+
+
+@dataclass(frozen=True)
+class Fill:
+    number: int
+    meta: Meta
+    value: Any
+    inputs: Sequence[int] = ()
+
+    def run(self, values: list[Any]) -> None:
+        meta = self.meta
+        size = meta.offset + span(meta.shape, meta.strides)[1]
+        memory = torch.full([size], self.value, dtype=meta.dtype, device=meta.device)
+        values[self.number] = _reinterpret_tensor(memory, meta.shape, meta.strides, meta.offset)
+
+
+def _make_dense(meta: Meta) -> Meta:
+    """How a program writes a result."""
+    if meta.offset == 0 and is_dense(meta.shape, meta.strides, meta.order):
+        return meta
+    dense = dense_strides([meta.shape[dim] for dim in meta.order])
+    strides = tuple(dense[meta.order.index(dim)] for dim in range(len(dense)))
+    return Meta(meta.shape, strides, 0, meta.dtype, meta.device)
+
+
+def _get_dlpack_dtype(dtype: Any) -> tuple[int, int]:
+    special = {torch.bfloat16: "bf", torch.bool: "b", torch.uint8: "u"}
+    kind = special.get(dtype, "f" if dtype.is_floating_point else "i")
+    return DLPACK_CODES[kind], 8 * dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Program:
+    """Compiled ops. PyTorch's allocator provides their results and their workspace."""
+
+    source: str
+    device: Any
+    inputs: Sequence[int]
+    input_metas: Sequence[Meta]
+    outputs: dict[int, Meta]
+
+    @functools.cached_property
+    def _loaded(self) -> tuple[_native.Launcher, list[Meta]]:
+        """The launcher, and what to allocate for it."""
+        is_gpu = self.device.type == "cuda"
+        if is_gpu:
+            # The runtime takes the thread's context, which PyTorch makes only on first use.
+            torch.empty(1, device=self.device)
+        job = Job(self.source, None, None, None, True)
+        binary = build(job, _native.find_gpu() if is_gpu else None, (), "--bridge-lend-results")
+        if any(one.is_written for one in binary.arguments[: len(self.inputs)]):
+            raise RunError("a fault in Heddle: the compiled graph would write to an input")
+        fresh = [_make_dense(meta) for meta in self.outputs.values()]
+        slots = [one.slot for one in binary.arguments]
+        if binary.workspace_bytes:
+            fresh.append(Meta((binary.workspace_bytes,), (1,), 0, torch.uint8, self.device))
+            slots.append(-1)
+        forms = [
+            (slot, _get_dlpack_dtype(meta.dtype), meta.shape, meta.strides)
+            for slot, meta in zip(slots, [*self.input_metas, *fresh], strict=True)
+        ]
+        ordinal = self.device.index if is_gpu else -1
+        return _native.Launcher(binary.program, binary.num_slots, ordinal, forms), fresh
+
+    def run(self, values: list[Any]) -> None:
+        index = self.device.index
+        is_current = self.device.type == "cpu" or index == torch.cuda.current_device()
+        with _STAY if is_current else torch.cuda.device(index):
+            launcher, fresh = self._loaded
+            made = [_allocate(meta) for meta in fresh]
+            arrays = [*map(values.__getitem__, self.inputs), *made]
+            # Such as a slice that is not aligned, or a scalar on the host.
+            last = -1
+            while (unsuited := launcher(arrays)) >= 0:
+                if not last < unsuited < len(self.inputs):
+                    raise RunError(f"cannot pass a {type(arrays[unsuited]).__name__} to a kernel")
+                arrays[unsuited] = _lay_out(arrays[unsuited], self.input_metas[unsuited], 0)
+                last = unsuited
+        for (number, meta), dense, tensor in zip(self.outputs.items(), fresh, made, strict=False):
+            values[number] = tensor if dense is meta else _lay_out(tensor, meta, meta.offset)
+
+
+Step = Eager | View | Fill | Program

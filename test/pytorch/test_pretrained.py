@@ -1,0 +1,45 @@
+"""Whole models on the CPU device. They are downloaded, and take minutes."""
+
+import pytest
+import torch
+import transformers
+from matching import assert_matches, compile, widen
+
+from bench.pytorch import pretrained
+
+pytestmark = pytest.mark.pretrained
+
+
+def first(output):
+    return output if isinstance(output, torch.Tensor) else output[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [*((name, "float32") for name in pretrained.NAMES), ("gpt2", "bfloat16")],
+)
+@torch.no_grad()
+def test_model_matches_eager(name, dtype):
+    model, arguments = pretrained.load(name)
+    model.to(getattr(torch, dtype))
+    actual, expected = first(compile(model)(**arguments)), first(model(**arguments))
+    assert_matches(actual, expected, first(model.double()(**widen(arguments))))
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_gpt2_generates_the_same_twenty_tokens(cache):
+    model, _ = pretrained.load("gpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
+    prompt = tokenizer("A loom holds the warp, and the heddle", return_tensors="pt")
+    settings = {"max_new_tokens": 20, "min_new_tokens": 20, "do_sample": False}
+    settings |= {"cache_implementation": cache, "disable_compile": True}
+    expected = model.generate(**prompt, **settings)
+    lengths, forward = [], compile(model.forward)
+
+    def step(module, args, kwargs):
+        lengths.append(kwargs["input_ids"].shape[1])
+
+    model.forward = forward
+    model.register_forward_pre_hook(step, with_kwargs=True)
+    assert torch.equal(model.generate(**prompt, **settings), expected)
+    assert lengths == [prompt.input_ids.shape[1]] + [1] * 19
