@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from bench import check, check_scale, growth, kernels, mapping, models, tensor
+from bench import backend, check, check_scale, growth, kernels, mapping, models, tensor
 from bench.measure import Figure
 from bench.suite import CASES
 
@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Callable[..., Iterator[Figure]]] = {
     "mapping": mapping.run,
     "models": models.run,
     "growth": growth.run,
+    "pytorch": backend.run,
 }
 
 
@@ -49,7 +50,7 @@ def main() -> int:
     benchmarks["kernels"] = partial(kernels.run, names=options.program or CASES)
     all_met = True
     for name in options.names or BENCHMARKS:
-        print(f"{name}: whole processes, median of {options.runs}", flush=True)
+        print(f"{name}: median of {options.runs}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             for figure in benchmarks[name](options.keep or Path(folder), options.runs):
                 print(f"  {figure}", flush=True)

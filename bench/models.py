@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench import graphs
+from bench.drivers import PROGRAMS, build_idle_driver
 from bench.kit.models import MODELS, read_model
 from bench.measure import Figure, measure
 from bench.suite import CASES
 from scripts import tools
 from scripts.tools import HEDDLE, Argument
 
-PROGRAMS = Path(__file__).with_name("programs")
 IREE = Path(sys.executable).with_name("iree-compile")
 # Counted once, on the CPU, since the benchmarks do not install PyTorch.
 INDUCTOR_KERNELS = {"minilm": 63, "resnet18": 39, "distilgpt2": 58, "gpt2": 111}
@@ -69,9 +69,6 @@ def _time_warm_call(code: Path, is_input: list[bool], runs: int) -> float:
         f'#include "{code.with_suffix(".h").name}"\n#define RESULT model_result0\n'
         f"#define CALL() model({', '.join(addresses)}, &result, NULL)\n"
     )
-    tools.run(
-        "gcc", "-O2", "-shared", "-fPIC", PROGRAMS / "idle_driver.c", "-o", folder / "libcuda.so.1"
-    )
     sources: list[tools.Argument] = [
         "-xc",
         PROGRAMS / "warm_call.c",
@@ -81,7 +78,7 @@ def _time_warm_call(code: Path, is_input: list[bool], runs: int) -> float:
     ]
     includes: list[tools.Argument] = ["-I", folder, "-I", tools.RUNTIME_INCLUDE]
     tools.run("g++", "-O2", *includes, *sources, "-pthread", "-ldl", "-o", folder / "warm")
-    env = {"LD_LIBRARY_PATH": str(folder)}
+    env = build_idle_driver(folder)
     times = sorted(float(tools.run(folder / "warm", env=env).stdout) for _ in range(runs))
     return times[runs // 2]
 

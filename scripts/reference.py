@@ -10,8 +10,7 @@ INTRODUCTION = """\
 
 <!-- Generated from include/heddle/*/*.td. Edit those, then run python -m scripts.reference. -->
 
-[What a mapping means](mapping.md) gives the rules that these follow. Every `target` is `"sm_80"`
-by default.
+[Mapping rules](rules.md) gives the rules that these follow. Every `target` is `"sm_80"` by default.
 """
 SECTIONS = [
     ("Transform ops", "Transform/TransformOps.td", "-gen-op-doc"),

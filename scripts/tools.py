@@ -14,6 +14,7 @@ HEDDLE_OPT = BUILD_DIR / "bin" / "heddle-opt"
 PLUGIN = BUILD_DIR / "lib" / "HeddlePlugin.so"
 RUNTIME_LIBRARY = BUILD_DIR / "lib" / "libHeddleRuntime.a"
 RUNTIME_INCLUDE = ROOT / "runtime" / "include"
+TORCH_PYTHON = ROOT / ".venv-torch" / "bin" / "python"
 MLIR_OPT = LLVM_BIN / "mlir-opt"
 
 Argument = str | int | Path

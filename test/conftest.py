@@ -5,6 +5,17 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.addoption("--pretrained", action="store_true", help="also download and run whole models")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("device") == "cuda":
+        items[:] = [item for item in items if item.get_closest_marker("on_device")]
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("device")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -42,6 +42,9 @@ static CUresult copy(void *to, const void *from, size_t bytes, int kind,
   return cuMemcpyDtoDAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
 }
 
+/* c10::cuda::hasPrimaryContext, which asks what not every driver can answer. */
+_Bool _ZN3c104cuda17hasPrimaryContextEa(signed char device) { return 1; }
+
 /* clang-format off */
 NOTHING(cudaGetLastError, void)
 NOTHING(cudaPeekAtLastError, void)
@@ -52,6 +55,9 @@ ANSWER(cudaGetDevice, device, 0, int *device)
 ANSWER(cudaDriverGetVersion, version, CUDA_VERSION, int *version)
 ANSWER(cudaDeviceGetStreamPriorityRange, least, *most = 0, int *least, int *most)
 ANSWER(cudaStreamIsCapturing, status, 0, cudaStream_t stream, enum cudaStreamCaptureStatus *status)
+ANSWER(cudaStreamGetCaptureInfo, status, 0, cudaStream_t stream,
+       enum cudaStreamCaptureStatus *status, unsigned long long *id, cudaGraph_t *graph,
+       const cudaGraphNode_t **nodes, const cudaGraphEdgeData **edges, size_t *count)
 FORWARD(cudaSetDevice, 0, int device)
 FORWARD(cudaGetDeviceProperties, describe(card), struct cudaDeviceProp *card, int device)
 FORWARD(cudaMalloc, cuMemAlloc((CUdeviceptr *)to, bytes), void **to, size_t bytes)

@@ -15,16 +15,6 @@ from scripts.cases import Case
 PROGRAMS = Path(__file__).with_name("programs")
 
 
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("device") == "cuda":
-        items[:] = [item for item in items if item.get_closest_marker("on_device")]
-
-
-@pytest.fixture(scope="session")
-def device(request):
-    return request.config.getoption("device")
-
-
 def pytest_sessionstart():
     if not tools.HEDDLE.exists():
         raise pytest.UsageError(f"{tools.HEDDLE} is missing: run ./dev build")

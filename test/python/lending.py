@@ -28,13 +28,25 @@ class Managed(ctypes.Structure):
     )
 
 
+class Versioned(ctypes.Structure):
+    """DLManagedTensorVersioned. Its tensor is the start of a `Managed`."""
+
+    _fields_ = (
+        ("version", c_int32 * 2),
+        ("context", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", Managed),
+    )
+
+
 make_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)
 )
 open_capsule = ctypes.PYFUNCTYPE(POINTER(Managed), ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-NAME = b"dltensor"
+NAME, VERSIONED_NAME = b"dltensor", b"dltensor_versioned"
 
 
 class Gpu:
@@ -70,10 +82,13 @@ class Gpu:
         return address, values
 
     def trace(self, function, *arguments, **options):
-        """What the function returns, and the driver's calls that queue work or wait for it."""
+        """What the function returns, and the driver's calls that queue work or wait for it.
+
+        An event is no work: it only tells when an array may go.
+        """
         self.log.write_text("")
         result = function(*arguments, **options)
-        calls = self.log.read_text().splitlines()
+        calls = [call for call in self.log.read_text().splitlines() if "cuEvent" not in call]
         return result, [call for call in calls if "stream=" in call or "Synchronize" in call]
 
     @property
@@ -104,3 +119,10 @@ class Array:
         loan = Managed(self.base, (2, self.ordinal), view.ndim, *dtype, shape, strides, offset)
         self.gpu.loans.append(loan)
         return make_capsule(ctypes.addressof(loan), NAME, None)
+
+
+class ReadOnlyArray(Array):
+    def __dlpack__(self, *, stream=None, max_version):
+        tensor = open_capsule(super().__dlpack__(stream=stream), NAME).contents
+        self.gpu.loans.append(loan := Versioned((1, 0), flags=1, tensor=tensor))
+        return make_capsule(ctypes.addressof(loan), VERSIONED_NAME, None)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from calling import EXCHANGE, SAXPY, add, double, identity, random, two_steps
 from hosting import LAYERS
+from lending import ReadOnlyArray
 from numpy.testing import assert_array_equal
 
 from scripts import tools
@@ -19,6 +20,11 @@ from scripts import tools
 pytestmark = pytest.mark.links
 
 STREAM, ON_STREAM = 0x5000, "stream=0x5000"
+SET = """
+func.func @set(%a: tensor<8xf32>, %i: index, %v: f32) -> tensor<8xf32> {
+  %new = tensor.insert %v into %a[%i] : tensor<8xf32>
+  return %new : tensor<8xf32>
+}"""
 
 
 def on_mock(body):
@@ -91,16 +97,11 @@ def test_a_strided_view_reaches_its_own_elements(heddle, gpu):
 
 @on_mock
 def test_a_tensor_is_overwritten_only_when_allowed(heddle, gpu):
-    source = """
-    func.func @set(%a: tensor<8xf32>, %i: index, %v: f32) -> tensor<8xf32> {
-      %new = tensor.insert %v into %a[%i] : tensor<8xf32>
-      return %new : tensor<8xf32>
-    }"""
     before, after = random(8), random(8)
     after[3] = 9
     for in_place in (False, True):
         a = gpu.array(before)
-        result = heddle.compile(source, in_place=in_place)(a, 3, 9, stream=STREAM)
+        result = heddle.compile(SET, in_place=in_place)(a, 3, 9, stream=STREAM)
         gc.collect()
         address, values = gpu.inspect(result)
         assert_array_equal(values, after)
@@ -254,3 +255,52 @@ def test_constants_are_uploaded_once_until_the_kernel_is_unloaded(heddle, gpu):
     del kernel
     gc.collect()
     assert "cuModuleUnload" in gpu.log.read_text()
+
+
+@on_mock
+def test_a_read_only_array_is_never_written(heddle, gpu):
+    a, b = gpu.array(random(8)), gpu.array(random(8))
+    a.__class__ = ReadOnlyArray
+    kernel = heddle.compile(double("memref<?xf32>"))
+    kernel(a, b)
+    with pytest.raises(heddle.ArgumentError, match="argument 1 is written, and is read-only"):
+        kernel(b, a)
+    assert gpu.inspect(heddle.compile(SET, in_place=True)(a, 3, 9))[1][3] == 9
+    assert_array_equal(gpu.inspect(a[:])[1], random(8))
+
+
+@on_mock
+def test_an_array_lives_until_its_stream_is_done_with_it(heddle, gpu):
+    kernel, x, y = heddle.compile(SAXPY), gpu.array(random(64)), gpu.array(random(64))
+    # A real library frees the memory when the capsule goes.
+    brief, capsule = gpu.array(random(64)), x.__dlpack__()
+    brief.__dlpack__ = lambda **_: capsule
+    unused = sys.getrefcount(capsule)
+    os.environ["MOCK_CUDA_BUSY"] = "1"
+    kernel(2, brief, y, stream=STREAM)
+    assert f"cuEventRecord {ON_STREAM}" in gpu.log.read_text()
+    kernel(2, x, y, stream=STREAM)
+    assert sys.getrefcount(capsule) > unused
+    os.environ["MOCK_CUDA_BUSY"] = "0"
+    kernel(2, x, y, stream=STREAM)
+    assert sys.getrefcount(capsule) == unused
+
+
+@on_mock
+def test_one_overlap_is_found_among_many_arguments(heddle, gpu):
+    count, type = 200, "memref<4xf32>"
+    names = ", ".join(f"%a{n}: {type}" for n in range(count))
+    copies = "".join(
+        f"memref.copy %a{n}, %a{n + 1} : {type} to {type}\n" for n in range(0, count, 2)
+    )
+    kernel, values = (
+        heddle.compile(f"func.func @f({names}) {{ {copies} return }}"),
+        random(4 * count),
+    )
+    whole = gpu.array(values)
+    parts = [whole[4 * n : 4 * n + 4] for n in range(count)]
+    kernel(*parts)
+    assert_array_equal(gpu.inspect(whole)[1], values.reshape(-1, 2, 4)[:, [0, 0]].ravel())
+    parts[151] = whole[24:28]
+    with pytest.raises(heddle.ArgumentError, match="argument 151 overlaps argument 6"):
+        kernel(*parts)

@@ -11,12 +11,24 @@ def compile(function, **options):
     return torch.compile(function, backend="heddle", fullgraph=True, **options)
 
 
-def assert_same(function, *inputs, **options):
+def move(values, device):
+    """With all their memory, which keeps their strides and needs no kernel of PyTorch's."""
+
+    def convert(x):
+        if x.device.type == device:
+            return x
+        whole = x.detach().as_strided([x.untyped_storage().size() // x.itemsize], [1], 0)
+        return whole.to(device).as_strided(x.shape, x.stride(), x.storage_offset())
+
+    return pytree.tree_map_only(torch.Tensor, convert, values)
+
+
+def assert_same(function, *inputs, device="cpu", **options):
     """In values, types and strides, and in what becomes of the inputs."""
-    ours, theirs = copy.deepcopy(inputs), copy.deepcopy(inputs)
-    actual, expected = compile(function)(*ours), function(*theirs)
+    ours, theirs = move(copy.deepcopy(inputs), device), copy.deepcopy(inputs)
+    actual, expected = move(compile(function)(*ours), "cpu"), function(*theirs)
     torch.testing.assert_close(actual, expected, equal_nan=True, **options)
-    torch.testing.assert_close(ours, theirs, equal_nan=True, **options)
+    torch.testing.assert_close(move(ours, "cpu"), theirs, equal_nan=True, **options)
     assert list_strides(actual) == list_strides(expected)
     return actual
 

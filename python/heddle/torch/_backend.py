@@ -18,7 +18,7 @@ _MANY_SHAPES = 32
 class CompiledGraph:
     """A forward or backward graph, which is compiled for each set of shapes that it meets."""
 
-    def __init__(self, module: Any, _examples: Sequence[Any]) -> None:
+    def __init__(self, module: Any) -> None:
         # AOTAutograd then passes the inputs as one list.
         self._boxed_call = True
         self._graph = Graph(module)
@@ -43,13 +43,18 @@ class CompiledGraph:
         return plan
 
 
+def _compile(module: Any, _examples: Sequence[Any]) -> CompiledGraph:
+    """Dynamo wraps this for each backward graph; given the class, it would wrap that in place."""
+    return CompiledGraph(module)
+
+
 def backend(module: Any, examples: Sequence[Any], **settings: Any) -> Callable[..., Any]:
     """Compiles a graph from Dynamo, for inference or training."""
     if settings:
         raise ArgumentError(f"the heddle backend takes no {' or '.join(settings)}")
     compiler = aot_autograd(
-        fw_compiler=CompiledGraph,
-        bw_compiler=CompiledGraph,
+        fw_compiler=_compile,
+        bw_compiler=_compile,
         decompositions=get_decompositions(),
         partition_fn=min_cut_rematerialization_partition,
     )

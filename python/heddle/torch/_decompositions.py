@@ -55,7 +55,9 @@ def _attend_backward(target: Any, *args: Any, **kwargs: Any) -> Any:
 
 @functools.cache
 def _make_table() -> dict[Any, Callable[..., Any]]:
-    more = [getattr(torch.ops.aten, name) for name in _MORE.split() if hasattr(torch.ops.aten, name)]
+    more = [
+        getattr(torch.ops.aten, name) for name in _MORE.split() if hasattr(torch.ops.aten, name)
+    ]
     table = {**_decomp.core_aten_decompositions(), **_decomp.get_decompositions(more)}
     for name in _ATTENTION:
         for target in find_overloads(f"_scaled_dot_product_{name}_backward"):

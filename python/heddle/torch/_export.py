@@ -20,9 +20,7 @@ def _quote(name: str) -> str:
     return f'"{"".join(plain)}"'
 
 
-def export(
-    model: Any, inputs: Sequence[Any], weights: str | os.PathLike[str] | None = None
-) -> str:
+def export(model: Any, inputs: Sequence[Any], weights: str | os.PathLike[str] | None = None) -> str:
     """The MLIR of `model(*inputs)` at those shapes, as a function `main`.
 
     It takes the tensors among `inputs`, and then the weights, each with its `heddle.name`.
@@ -33,7 +31,7 @@ def export(
         program = torch.export.export(model, inputs).run_decompositions(get_decompositions())
     for output in program.graph_signature.output_specs:
         if output.kind != OutputKind.USER_OUTPUT:
-            raise CompileError(f"the model changes {output.target}; export it in eval mode")
+            raise CompileError(f"the model changes {output.target}; use eval mode, or a copy")
     graph = Graph(program.graph_module)
     nodes, state = graph.specialize(()), program.state_dict | program.constants
     saved = {}
@@ -61,8 +59,11 @@ def export(
     except UnsupportedError as reason:
         raise CompileError(f"cannot export {node.target}: {reason}") from None
     lowerer.builder.remark = "results"
-    results = [lowerer.values.get(one.number) for one in graph.results if isinstance(one, Ref)]
-    stored = [lowerer.builder.store(one) for one in results if isinstance(one, Tensor)]
+    stored = []
+    for place, one in enumerate(graph.results):
+        if not (isinstance(one, Ref) and isinstance(nodes[one.number].meta, Meta)):
+            raise CompileError(f"result {place} is no tensor of a supported type; leave it out")
+        stored.append(lowerer.builder.store(lowerer.values[one.number]))
     if weights is not None:
         from safetensors.torch import save_file
 

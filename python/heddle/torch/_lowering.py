@@ -18,7 +18,9 @@ def is_number(node: Node) -> bool:
 
 def is_view(nodes: Sequence[Node], number: int) -> bool:
     node = nodes[number]
-    return is_view(nodes, node.inputs[0]) if node.target is operator.getitem else node.target in VIEWS
+    return (
+        is_view(nodes, node.inputs[0]) if node.target is operator.getitem else node.target in VIEWS
+    )
 
 
 class Lowerer:
@@ -46,8 +48,9 @@ class Lowerer:
             return self.get(node.inputs[0])[node.args[1]]
         if node.target not in LOWERINGS:
             raise UnsupportedError("Heddle has no lowering for it")
-        outs = node.meta if isinstance(node.meta, list) else [node.meta]
-        first = next((out for out in outs if isinstance(out, Meta)), None)
+        listed = node.meta if isinstance(node.meta, list) else [node.meta]
+        outs = [out if isinstance(out, Meta) else None for out in listed]
+        first = next(filter(None, outs), None)
         if first is None:
             raise UnsupportedError("its result's type is not supported, or its size is not known")
         given = list(bind(node.target, node.args, node.kwargs).values())

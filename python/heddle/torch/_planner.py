@@ -132,7 +132,8 @@ class _Planner:
             for user in self.users[number]:
                 if self.nodes[user].target is not operator.getitem:
                     raise UnsupportedError("its results are used as a list")
-                values[user] = values[number][self.nodes[user].args[1]]
+                if not is_number(self.nodes[user]):
+                    values[user] = values[number][self.nodes[user].args[1]]
         tensors = {n: one for n, one in values.items() if not isinstance(one, list)}
         if None in tensors.values():
             raise UnsupportedError("one of its results that is used has no lowering")

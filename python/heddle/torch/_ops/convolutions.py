@@ -37,7 +37,9 @@ class _Product:
             order = [*sorted(kept, key=last.__contains__), *sorted(summed, key=_IN.__eq__)]
         multiply = multiply_for(self.op, dtype, torch.backends.cudnn.conv)
         pair = (self.patches, other) if _BATCH in kept else (other, self.patches)
-        sums = self.op.builder.reduce(self.shape, summed, dtype, "add", multiply, *pair, order=order)
+        sums = self.op.builder.reduce(
+            self.shape, summed, dtype, "add", multiply, *pair, order=order
+        )
         return self.op.builder.reshape(sums, out.shape)
 
 
@@ -63,7 +65,9 @@ def _forward(op: Op, x: Tensor, filters: Tensor, bias: Tensor | None, *settings:
 
 
 @lowers("convolution_backward")
-def _backward(op: Op, dy: Tensor, x: Tensor, filters: Tensor, *rest: Any) -> Sequence[Tensor | None]:
+def _backward(
+    op: Op, dy: Tensor, x: Tensor, filters: Tensor, *rest: Any
+) -> Sequence[Tensor | None]:
     _, strides, padding, dilation, is_transposed, _, groups, _ = rest
     windows, builder = Windows(filters.shape[2:], strides, padding, dilation), op.builder
     results: list[Tensor | None] = [None] * 3

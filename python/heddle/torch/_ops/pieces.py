@@ -47,6 +47,10 @@ def _diagonal_scatter(op: Op, x: Tensor, part: Tensor, offset: int, *dims: int) 
     def formula(old: Scalar, *at: Scalar) -> Scalar:
         place = at[first].minimum(at[second]).minimum(part.shape[-1] - 1)
         rest = [index for dim, index in enumerate(at) if dim not in (first, second)]
-        return (at[second] - at[first]).equals(offset).select(old.like(load(part, [*rest, place])), old)
+        return (
+            (at[second] - at[first])
+            .equals(offset)
+            .select(old.like(load(part, [*rest, place])), old)
+        )
 
     return op.builder.map(x.shape, x.dtype, formula, x, *list_dims(x.shape)) if part.size else x

@@ -130,13 +130,11 @@ _FORMULAS: dict[str, Formula] = {name: _math(name) for name in _SAME_NAMES.split
     "bitwise_and.Tensor bitwise_and.Scalar": operator.and_,
     "bitwise_or.Tensor bitwise_or.Scalar": operator.or_,
     "bitwise_xor.Tensor bitwise_xor.Scalar": operator.xor,
-    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Scalar": (
-        functools.partial(_shift, shift=operator.lshift)
-    ),
-    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Scalar": (
-        functools.partial(_shift, shift=operator.rshift)
-    ),
 }
+for side, shift in ("left", operator.lshift), ("right", operator.rshift):
+    word, sign = f"bitwise_{side}_shift", f"__{side[0]}shift__"
+    names = f"{word}.Tensor {word}.Tensor_Scalar {word}.Scalar_Tensor {sign}.Tensor {sign}.Scalar"
+    _FORMULAS[names] = functools.partial(_shift, shift=shift)
 _COMPARISONS: dict[str, Formula] = {
     "eq": Scalar.equals,
     "ne": Scalar.differs,
@@ -212,7 +210,9 @@ def _divide(op: Op, a: Value, b: Value, mode: str | None) -> Tensor:
 def _pow(op: Op, x: Tensor, exponent: Number) -> Tensor:
     if exponent < 0 and not op.out.dtype.is_floating_point:
         raise UnsupportedError("integers have no negative powers")
-    return apply(op, _POWERS[exponent], x) if exponent in _POWERS else apply(op, _power, x, exponent)
+    return (
+        apply(op, _POWERS[exponent], x) if exponent in _POWERS else apply(op, _power, x, exponent)
+    )
 
 
 @lowers("clamp clamp.Tensor")

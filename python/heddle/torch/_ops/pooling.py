@@ -91,7 +91,9 @@ def _adapt_along(op: Op, x: Tensor, dim: int, is_back: bool) -> Tensor:
 
     spread = x.within(shape, [x.rank if one == dim else one for one in range(x.rank)])
     inputs = spread, at[outer], at[inner]
-    return op.builder.reduce(shape, [x.rank], widen(x.dtype), "add", share, *inputs).split(shape[:-1])
+    return op.builder.reduce(shape, [x.rank], widen(x.dtype), "add", share, *inputs).split(
+        shape[:-1]
+    )
 
 
 def _adapt(rank: int, is_back: bool, op: Op, x: Tensor, *_: object) -> Tensor:

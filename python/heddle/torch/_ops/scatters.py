@@ -7,11 +7,19 @@ import torch
 from heddle.torch._builder import Builder, Input, combine, evaluate, get_neutral, subscript
 from heddle.torch._function import SELF, join
 from heddle.torch._ops.indexing import Indices, check, locate
+from heddle.torch._ops.views import flatten
 from heddle.torch._scalars import ELEMENTS, Body, Number, Scalar, UnsupportedError, widen
 from heddle.torch._table import Op, lowers
 from heddle.torch._tensors import Index, Shape, Tensor, format_type, list_dims
 
-_KINDS = {"sum": "add", "add": "add", "prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
+_KINDS = {
+    "sum": "add",
+    "add": "add",
+    "prod": "mul",
+    "multiply": "mul",
+    "amax": "max",
+    "amin": "min",
+}
 # For floats, and for integers.
 _ATOMICS = {
     "add": ("addf", "addi"),
@@ -41,7 +49,9 @@ def scatter(
 
     buffer = outer.define(f"memref.alloc() : {type}")
     if isinstance(x.source, str):
-        start = f"linalg.copy ins({' : '.join(to_buffer(builder.store(builder.convert(x, dtype))))})"
+        start = (
+            f"linalg.copy ins({' : '.join(to_buffer(builder.store(builder.convert(x, dtype))))})"
+        )
     else:
         start = f"linalg.fill ins({outer.convert(x.source, x.dtype).to(dtype).name} : {element})"
     outer.lines.append(f"{start} outs({buffer} : {type})")
@@ -55,7 +65,9 @@ def scatter(
         if not isinstance(value.source, str):
             return body.convert(value.source, value.dtype)
         name, own = to_buffer(value)
-        return body.emit(f"memref.load {name}[{subscript(body, value.at, at)}] : {own}", value.dtype)
+        return body.emit(
+            f"memref.load {name}[{subscript(body, value.at, at)}] : {own}", value.dtype
+        )
 
     place = f"{buffer}[{subscript(body, list_dims(x.shape), [read(one) for one in places])}]"
     value, is_ordered = read(values).to(dtype), torch.are_deterministic_algorithms_enabled()
@@ -112,7 +124,19 @@ def _scatter_reduce(
         return totals
     counts = Tensor.splat(includes_self, x.shape, torch.int32)
     counts = scatter_along(op, counts, dim, index, 1, "add")
-    return op.builder.map(totals.shape, x.dtype, lambda a, n: a.wide() / n.maximum(1), totals, counts)
+    return op.builder.map(
+        totals.shape, x.dtype, lambda a, n: a.wide() / n.maximum(1), totals, counts
+    )
+
+
+@lowers("as_strided_scatter")
+def _put_strided(
+    op: Op, x: Tensor, part: Tensor, shape: Shape, strides: Shape, offset: int | None
+) -> Tensor:
+    given = op.metas[0]
+    flat, place = flatten(op, x, shape, strides, given.offset if offset is None else offset)
+    flat = scatter(op.builder, flat, shape or [1], [place], part, "")
+    return flat.split([x.shape[dim] for dim in given.order]).unpermute(given.order)
 
 
 @lowers("index_put _unsafe_index_put")

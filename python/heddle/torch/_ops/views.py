@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from heddle._types import span
 from heddle.torch._scalars import UnsupportedError
 from heddle.torch._table import Op, lowers
-from heddle.torch._tensors import Index, Shape, Tensor, is_dense, linearize
+from heddle.torch._tensors import Index, Shape, Tensor, is_dense, linearize, list_dims
 
 
 def find_start(start: int | None, size: int) -> int:
@@ -14,13 +14,17 @@ def find_start(start: int | None, size: int) -> int:
     return min(size, max(0, start + size if start < 0 else start))
 
 
-def locate_diagonal(at: list[Index], rank: int, offset: int, first: int, second: int) -> list[Index]:
+def locate_diagonal(
+    at: list[Index], rank: int, offset: int, first: int, second: int
+) -> list[Index]:
     own = {first % rank: at[-1] + max(0, -offset), second % rank: at[-1] + max(0, offset)}
     rest = iter(at)
     return [own[dim] if dim in own else next(rest) for dim in range(rank)]
 
 
-@lowers("alias detach lift_fresh view _unsafe_view unsqueeze squeeze squeeze.dim squeeze.dims", True)
+@lowers(
+    "alias detach lift_fresh view _unsafe_view unsqueeze squeeze squeeze.dim squeeze.dims", True
+)
 def _reshape(op: Op, x: Tensor, *_: object) -> Tensor:
     return op.builder.reshape(x, op.out.shape)
 
@@ -69,12 +73,18 @@ def _unfold(op: Op, x: Tensor, dim: int, _size: int, step: int) -> Tensor:
     return x.view(op.out.shape, lambda at: [*at[:dim], at[dim] * step + at[-1], *at[dim + 1 : -1]])
 
 
-@lowers("as_strided", True)
-def _as_strided(op: Op, x: Tensor, *_: object) -> Tensor:
-    given, out = op.metas[0], op.out
-    start = out.offset - given.offset
-    is_inside = 0 <= start <= x.size - span(out.shape, out.strides)[1]
+def flatten(op: Op, x: Tensor, shape: Shape, strides: Shape, offset: int) -> tuple[Tensor, Index]:
+    """The memory of the op's first argument, and where in that a strided view's elements are."""
+    given = op.metas[0]
+    start = offset - given.offset
+    is_inside = 0 <= start <= x.size - span(shape, strides)[1]
     if not is_inside or not is_dense(given.shape, given.strides, given.order):
         raise UnsupportedError("it may reach memory outside its argument")
-    flat = op.builder.reshape(x.permute(given.order), [x.size])
-    return flat.view(out.shape, lambda at: [linearize(at, out.strides) + start])
+    place = linearize(list_dims(shape), strides) + start
+    return op.builder.reshape(x.permute(given.order), [x.size]), place
+
+
+@lowers("as_strided", True)
+def _as_strided(op: Op, x: Tensor, *_: object) -> Tensor:
+    flat, place = flatten(op, x, op.out.shape, op.out.strides, op.out.offset)
+    return flat.view(op.out.shape, lambda _: [place])

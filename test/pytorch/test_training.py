@@ -1,0 +1,58 @@
+"""Ten steps beside eager."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from matching import compile
+from torch import nn
+
+
+class Transformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.places = nn.Embedding(50, 32), nn.Parameter(torch.randn(12, 32))
+        layer = nn.TransformerEncoderLayer(32, 4, 64, 0.0, "gelu", batch_first=True)
+        self.layers, self.head = nn.TransformerEncoder(layer, 2), nn.Linear(32, 50)
+        self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(12))
+
+    def forward(self, tokens):
+        x = self.layers(self.words(tokens) + self.places, self.mask, is_causal=True)
+        return self.head(x).flatten(0, 1)
+
+
+def make_transformer():
+    tokens = torch.randint(50, (4, 13))
+    return Transformer(), tokens[:, :-1], tokens[:, 1:].flatten()
+
+
+def make_convolutional_net():
+    first = nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)
+    second = nn.Conv2d(8, 16, 3, stride=2), nn.ReLU(), nn.AdaptiveAvgPool2d(1)
+    model = nn.Sequential(*first, *second, nn.Flatten(), nn.Linear(16, 10))
+    return model, torch.randn(8, 3, 16, 16), torch.randint(10, (8,))
+
+
+def train(model, x, labels, prepare):
+    optimizer, losses = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9), []
+    find_loss = prepare(lambda: F.cross_entropy(model(x), labels))
+    for _ in range(10):
+        optimizer.zero_grad()
+        (loss := find_loss()).backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return torch.tensor(losses), model.state_dict()
+
+
+@pytest.mark.parametrize("make", [make_transformer, make_convolutional_net])
+def test_losses_and_weights_are_eagers(make):
+    model, *data = make()
+    losses, state = train(copy.deepcopy(model), *data, compile)
+    expected, expected_state = train(model, *data, lambda function: function)
+    print(
+        f"from {expected[0]:.3f} to {expected[-1]:.3f}, off by {(losses - expected).abs().max():.2g}"
+    )
+    assert expected[-1] < 0.9 * expected[0]
+    torch.testing.assert_close(losses, expected, rtol=1e-5, atol=1e-5)
+    torch.testing.assert_close(state, expected_state, rtol=1e-4, atol=1e-4)
