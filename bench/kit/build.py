@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import importlib.metadata
 import json
 import lzma
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -18,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from bench import suite
-from bench.kit import models, tensor
+from bench.kit import backend, models, tensor
 from bench.kit.device import CUDA_VERSIONS, MANIFEST, RUNTIME, SPEED_FOLDER, SYMBOL, TOOLKIT
 from scripts import tools
 from scripts.cases import MAPPED_FOLDERS, Case, load_cases
@@ -31,6 +33,8 @@ CUDA_CODE = [
     "-gencode=arch=compute_90,code=sm_90",
 ]
 ELEMENTS = ["f32", "f16", "bf16"]
+# Those for which the kit can bring the package.
+PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
 Record = dict[str, Any]
 
 
@@ -182,6 +186,22 @@ def add_compiler(kit: Path) -> None:
     shutil.copyfile(TOOLKIT / models.LIBDEVICE, kit / models.LIBDEVICE)
 
 
+def add_package(kit: Path) -> None:
+    """The Python package, less its compiler, which the kit has already."""
+    folder, unwanted = kit / backend.PACKAGES, shutil.ignore_patterns("heddle", "__pycache__")
+    shutil.copytree(tools.BUILD_DIR / "python" / "heddle", folder / "heddle", ignore=unwanted)
+    tools.run("strip", *folder.glob("heddle/*.so"))
+    (record,) = (tools.BUILD_DIR / "python").glob("heddle-*.dist-info")
+    shutil.copytree(record, folder / record.name)
+    wanted = f"nanobind-backend=={importlib.metadata.version('nanobind-backend')}"
+    with tempfile.TemporaryDirectory() as wheels:
+        for version in PYTHONS:
+            flags = ["--only-binary=:all:", f"--python-version={version}", f"--dest={wheels}"]
+            tools.run(sys.executable, "-m", "pip", "download", *flags, wanted)
+        for wheel in Path(wheels).iterdir():
+            shutil.unpack_archive(wheel, folder, "zip")
+
+
 def write_kit(kit: Path, cases: Sequence[Case], setup: Setup) -> None:
     kit.mkdir()
     link_runtime(kit)
@@ -196,6 +216,7 @@ def write_kit(kit: Path, cases: Sequence[Case], setup: Setup) -> None:
         )
         manifest.update(small=setup.is_small, models=setup.models)
         if packing:
+            add_package(kit)
             packing.result()
     (kit / MANIFEST).write_text(json.dumps(manifest, indent=1))
     package = Path(__file__).parent

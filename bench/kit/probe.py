@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 import time
-from typing import Any
+from typing import Any, Callable
 
 import torch
+
+
+def _time(work: Callable[[], Any]) -> tuple[Any, float]:
+    # Or a collection of what tracing has left may fall into this time.
+    gc.collect()
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
 
 
 class Probe:
@@ -17,15 +25,11 @@ class Probe:
         self.output = torch.compile(model, backend=self._compile, fullgraph=True)(**arguments)
 
     def _compile(self, module: Any, examples: Any) -> Any:
-        start = time.perf_counter()
-        function = self._backend(module, examples)
-        self.backend_seconds = time.perf_counter() - start
+        function, self.backend_seconds = _time(lambda: self._backend(module, examples))
 
         def call_first(*inputs: Any) -> Any:
             self.call = lambda: function(*inputs)
-            start = time.perf_counter()
-            outputs = self.call()
-            self.first_call_seconds = time.perf_counter() - start
+            outputs, self.first_call_seconds = _time(self.call)
             return outputs
 
         return call_first

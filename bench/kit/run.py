@@ -23,7 +23,7 @@ from ctypes import byref, c_void_p
 from pathlib import Path
 from typing import Any
 
-from bench.kit import models, speed, tensor, tuning
+from bench.kit import backend, models, speed, tensor, tuning
 from bench.kit.device import KIT, MANIFEST, SYMBOL, TOOLKIT, Device, new_result
 from bench.kit.workers import FLAGGED, WRONG, fail, print_rows, start_worker
 
@@ -210,12 +210,15 @@ def main() -> int:
     parser.add_argument("--case-seconds", type=int, default=15, help="time for one case")
     parser.add_argument("--sanitizer", help="path of compute-sanitizer (default: search for it)")
     parser.add_argument("--output", type=Path, default=KIT / "results.json", help="the JSON file")
+    parser.add_argument("--backend", action="store_true", help="only time torch.compile's backends")
     parser.add_argument("--worker", nargs="*", help=argparse.SUPPRESS)
     options = parser.parse_args()
     manifest = json.loads((KIT / MANIFEST).read_text())
     if options.worker is not None:
         work(manifest, options.worker, options.case_seconds)
         return 0
+    if options.backend:
+        return backend.measure(manifest, options.seconds, options.output.with_name("backend.json"))
     sanitizer = options.sanitizer or (find_sanitizer() if manifest["device"] == "cuda" else None)
     return supervise(manifest, sanitizer, options.seconds, options.case_seconds, options.output)
 

@@ -118,6 +118,18 @@ static bool isRepeated(const Read &read, Value tensor) {
   return ranges.size() > getLongDims(tensor).size();
 }
 
+/// Whether `op` makes narrower floats of wider ones.
+static bool isNarrowing(Operation *op) {
+  auto getWidth = [](Value value) {
+    auto type = dyn_cast<FloatType>(getElementTypeOrSelf(value));
+    return type ? type.getWidth() : 0;
+  };
+  unsigned width = getWidth(op->getResult(0));
+  return width != 0 && llvm::any_of(op->getOperands(), [&](Value input) {
+           return isa<TensorType>(input.getType()) && getWidth(input) > width;
+         });
+}
+
 void BlockFusion::trace(Operation *op) {
   Derivation kind = getDerivation(op);
   bool keepsShape = isa<GenericOp>(op) || (kind == Derivation::View &&
@@ -147,6 +159,9 @@ bool BlockFusion::isWorthAbsorbing(Operation *op, ArrayRef<Read> all) const {
     if (!isa_and_present<GenericOp>(base) || base->getNumOperands() > 2)
       return false;
   }
+  // Left to its readers, it would have the reduction store the wider floats.
+  if (epilogues.contains(op) && isNarrowing(op))
+    return false;
   if (cost != 0 && all.size() > 1) {
     auto isLarge = [&](Value input) {
       return isa<TensorType>(input.getType()) &&

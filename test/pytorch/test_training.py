@@ -50,9 +50,7 @@ def test_losses_and_weights_are_eagers(make):
     model, *data = make()
     losses, state = train(copy.deepcopy(model), *data, compile)
     expected, expected_state = train(model, *data, lambda function: function)
-    print(
-        f"from {expected[0]:.3f} to {expected[-1]:.3f}, off by {(losses - expected).abs().max():.2g}"
-    )
+    print(f"eager's losses: {expected}; ours differ by {(losses - expected).abs().max():.2g}")
     assert expected[-1] < 0.9 * expected[0]
     torch.testing.assert_close(losses, expected, rtol=1e-5, atol=1e-5)
     torch.testing.assert_close(state, expected_state, rtol=1e-4, atol=1e-4)
