@@ -3,15 +3,17 @@
 The .deb packs the build folder. The other two are built from a clone of HEAD.
 """
 
+import re
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from scripts import tools
+from scripts import manual, tools
 
 SAXPY = tools.ROOT / "examples" / "c" / "saxpy.mlir"
+SOFTMAX = tools.ROOT / "examples" / "softmax.mlir"
 TOOLCHAIN = {
     "CC": "clang-22",
     "CXX": "clang++-22",
@@ -19,13 +21,24 @@ TOOLCHAIN = {
     "CMAKE_GENERATOR": "Ninja",
 }
 BUILD_SECONDS = 3600
+MAX_WHEEL_BYTES = 80_000_000
+SYSTEM_LIBRARIES = {"ld-linux-x86-64", "libc", "libgcc_s", "libm", "libstdc++"}
+# The exponential needs libdevice, and the cubin needs ptxas.
+USE_BACK_ENDS = """\
+$ heddle compile {0} -i 8x100xf32 --emit=cubin -o softmax.cubin
+$ heddle compile reverse.mlir --target=gfx942 --emit=isa
+...s_barrier...
+"""
 USE_PACKAGE = """
 import pathlib, sys
 import heddle, numpy as np
+from importlib.metadata import entry_points
 
 assert pathlib.Path(heddle.__file__).is_relative_to(sys.prefix), heddle.__file__
 for name in "py.typed", "_native.pyi":
     assert pathlib.Path(heddle.__file__).with_name(name).exists(), name
+assert entry_points(group="torch_dynamo_backends").names == {"heddle"}
+assert pathlib.Path(heddle.__file__).with_name("torch").joinpath("_ops", "views.py").exists()
 x, y = np.arange(1003, dtype=np.float32), np.ones(1003, np.float32)
 heddle.compile(pathlib.Path(sys.argv[1]), device="cpu")(2.0, x, y)
 np.testing.assert_array_equal(y, 2 * x + 1)
@@ -92,16 +105,44 @@ def check_deb(folder: Path) -> None:
         verify(folder / "root" / "usr", folder)
 
 
-def check_wheel(folder: Path, clone: Path, commit: str) -> None:
-    tools.run(sys.executable, "-m", "venv", folder / "venv")
-    commands = folder / "venv" / "bin"
-    make = ["wheel", "--no-deps", "--no-cache-dir", f"--wheel-dir={folder}"]
-    url = f"git+{clone.as_uri()}@{commit}"
-    tools.run(commands / "pip", *make, url, env=TOOLCHAIN, timeout=BUILD_SECONDS)
-    (wheel,) = folder.glob("*.whl")
-    tools.run(commands / "pip", "install", wheel)
-    tools.run(commands / "python", "-I", "-c", USE_PACKAGE, SAXPY)
+def verify_standing_alone(wheel: Path, package: Path) -> None:
+    print(f"{wheel.name}: {wheel.stat().st_size / 1e6:.1f} MB", flush=True)
+    if wheel.stat().st_size >= MAX_WHEEL_BYTES:
+        raise tools.ToolError(f"{wheel.name} must stay under {MAX_WHEEL_BYTES} bytes")
+    headers = tools.run("objdump", "-p", package / "heddle", *package.glob("*.so")).stdout
+    if foreign := set(re.findall(r"NEEDED +([\w+-]+)", headers)) - SYSTEM_LIBRARIES:
+        raise tools.ToolError(f"{wheel.name} needs {foreign}")
+    glibc = max(map(int, re.findall(r"GLIBC_2\.(\d+)", headers)))
+    if f"glibc 2.{glibc} " not in (tools.ROOT / "docs" / "install.md").read_text():
+        raise tools.ToolError(f"docs/install.md must say that the wheel needs glibc 2.{glibc}")
+
+
+def verify_package(commands: Path, folder: Path) -> None:
+    """With nothing of the system's on the path, and so with the toolkit of the `cuda` extra."""
+    env = {"PATH": str(commands), "HEDDLE_CACHE_MIB": "0"}
+    example = (tools.ROOT / "README.md").read_text().partition("## Map a loop nest")[2]
+    manual.run_page(example.partition("\n## ")[0], folder, env)
+    manual.run_session(USE_BACK_ENDS.format(SOFTMAX), folder, env)
+    tools.run(commands / "python", "-I", "-c", USE_PACKAGE, SAXPY, env=env)
     verify_saxpy(commands / "heddle", SAXPY, folder)
+
+
+def check_wheel(folder: Path, clone: Path, commit: str) -> None:
+    def install(name: str, requirement: str) -> Path:
+        tools.run(sys.executable, "-m", "venv", folder / name)
+        pip = folder / name / "bin" / "pip"
+        tools.run(pip, "install", requirement, env=env, timeout=BUILD_SECONDS)
+        verify_package(pip.parent, folder / name)
+        return pip
+
+    url, env = f"git+{clone.as_uri()}@{commit}", TOOLCHAIN | {"PIP_CACHE_DIR": f"{folder}/cache"}
+    pip = install("from-url", f"heddle[cuda] @ {url}")
+    # pip has kept the wheel of that commit.
+    make = "wheel", "--no-deps", f"--wheel-dir={folder}", f"heddle @ {url}"
+    tools.run(pip, *make, env=env, timeout=BUILD_SECONDS)
+    (wheel,) = folder.glob("*.whl")
+    install("from-wheel", f"{wheel}[cuda]")
+    verify_standing_alone(wheel, *folder.glob("from-wheel/lib/*/site-packages/heddle"))
 
 
 def check_fetch_content(folder: Path, clone: Path, commit: str) -> None:

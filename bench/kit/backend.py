@@ -44,7 +44,7 @@ def _report(rows: dict[str, list[Any]]) -> None:
     for row, pair in rows.items():
         table.append([row])
         for name in MEASURES:
-            cells = [one if isinstance(one, str) else one.get(name, "-") for one in pair]
+            cells: list[Any] = [one if isinstance(one, str) else one.get(name, "-") for one in pair]
             table[-1].append(
                 " / ".join(c if isinstance(c, str) else f"{c * 1e3:,.3f}" for c in cells)
             )

@@ -44,7 +44,7 @@ def verify(actual: Any, model: Any, arguments: dict[str, Any]) -> None:
 def main(backend: str, name: str, batch: str, device: str, size: str) -> None:
     torch.set_grad_enabled(False)
     model, arguments = make(name, int(batch), size == "small")
-    arguments = torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.to(device), arguments)
+    arguments = {key: x.to(device) if torch.is_tensor(x) else x for key, x in arguments.items()}
     probe = Probe(backend, model.to(device), arguments)
     verify(probe.output[0], model, arguments)
     clock = CLOCKS[device]()

@@ -28,7 +28,7 @@ class Probe:
         function, self.backend_seconds = _time(lambda: self._backend(module, examples))
 
         def call_first(*inputs: Any) -> Any:
-            self.call = lambda: function(*inputs)
+            self.call: Callable[[], Any] = lambda: function(*inputs)
             outputs, self.first_call_seconds = _time(self.call)
             return outputs
 

@@ -365,6 +365,7 @@ void Partitioner::outlineGroups(ArrayRef<Operation *> run) {
       for (Value output : cast<LinalgOp>(op).getDpsInits())
         if (isOnlyUsedBy(output, ops) && !kept.contains(output))
           temporaries.push_back(output);
+    restoreReshapes(ops);
     outliner.outline(ops, kernel.front().getLoc(), temporaries);
   }
 }

@@ -39,6 +39,10 @@ void mergeKernels(mlir::ModuleOp module);
 /// plain functions of the rest.
 void inlineKernels(mlir::ModuleOp module, bool all);
 
+/// Gives the reductions among the ops of a `kernel` views of their inputs, in
+/// place of indices that undo a reshape.
+void restoreReshapes(llvm::ArrayRef<mlir::Operation *> kernel);
+
 } // namespace heddle
 
 #endif // HEDDLE_LIB_PARTITION_PARTITION_H

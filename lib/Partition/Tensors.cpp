@@ -80,7 +80,8 @@ static int64_t getCost(Operation *op) {
     generic.getBody()->walk([&](Operation *nested) {
       if (isa<linalg::YieldOp, linalg::IndexOp, CastOpInterface>(nested))
         return;
-      if (isa<arith::DivFOp, math::SqrtOp, math::RsqrtOp>(nested))
+      if (isa<arith::DivFOp, math::SqrtOp, math::RsqrtOp, tensor::ExtractOp>(
+              nested))
         cost += kTrivial + 1;
       else if (isa<LoopLikeOpInterface>(nested) ||
                (isa_and_present<math::MathDialect>(nested->getDialect()) &&

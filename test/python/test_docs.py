@@ -1,17 +1,12 @@
 """Runs the examples in README.md and docs/, and follows their links.
 
-Each page gets an empty folder with a copy of examples/, and its blocks are taken in order:
-
-- A block whose first line is `// file: NAME` is written to that file.
-- In a `console` block, bash runs each `$ ` line, which must print the lines below it; `...` stands
-  for any text. It must exit with 0, unless `$ echo $?` comes next and shows another status.
-- The `pycon` blocks of a page make one doctest.
+The commands of each page get an empty folder with a copy of examples/. Its `pycon` blocks make one
+doctest, and test/pytorch runs its `python` blocks.
 """
 
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -19,40 +14,11 @@ import pytest
 
 from bench import chart
 from scripts import reference, tools
+from scripts.manual import BLOCK, run_page
 
 PAGES = [tools.ROOT / "README.md", *sorted((tools.ROOT / "docs").glob("*.md"))]
 # What cmake/Install.cmake installs of the manual. A link to anything else is dead there.
 INSTALLED = [tools.ROOT / name for name in ("README.md", "docs", "examples")]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-COMMAND = re.compile(
-    r"^\$ (?P<command>(?:.*\\\n)*.*)\n"
-    r"(?P<output>(?:(?!\$ ).*\n)*)"
-    r"(?:\$ echo \$\?\n(?P<status>\d+)\n)?",
-    re.MULTILINE,
-)
-
-
-def is_shown(output, shown):
-    pieces = re.split(r"(?m)^ *\.\.\.\n|\.\.\.", shown)
-    return re.fullmatch(".*".join(map(re.escape, pieces)), output, re.DOTALL) is not None
-
-
-def run_session(session, folder, env):
-    assert session.startswith("$ ")
-    for step in COMMAND.finditer(session):
-        result = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", step["command"]],
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=600,
-        )
-        seen = f"$ {step['command']}\n{result.stdout}"
-        assert is_shown(result.stdout, step["output"]), seen
-        assert result.returncode == int(step["status"] or 0), seen
 
 
 def list_pages(language):
@@ -73,11 +39,7 @@ def test_commands_print_what_the_page_shows(page, tmp_path, without_driver):
     path = [tools.HEDDLE.parent, tools.LLVM_BIN, Path(sys.executable).parent]
     env = {**os.environ, **without_driver, "HEDDLE": str(folder)}
     env["PATH"] = os.pathsep.join([*map(str, path), env["PATH"]])
-    for language, text in BLOCK.findall(page.read_text()):
-        if file := re.match(r"// file: (\S+)\n", text):
-            (folder / file[1]).write_text(text)
-        elif language == "console":
-            run_session(text, folder, env)
+    run_page(page.read_text(), folder, env)
 
 
 @pytest.mark.parametrize("page", list(list_pages("pycon")))

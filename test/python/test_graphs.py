@@ -68,6 +68,39 @@ def test_a_costly_table_is_computed_once():
     )
 
 
+def write_two_products(rows):
+    """Of the first product, narrowed, the second takes `rows` of all 4 x 16."""
+    return f"""
+    !sums = tensor<4x16x64xf32>
+    !halves = tensor<4x16x64xf16>
+    !out = tensor<{rows}x64xf32>
+    func.func @f(%a: !halves, %b: !halves, %w: tensor<4x64x64xf16>, %v: tensor<64x64xf16>,
+                 %c: !sums, %d: !out) -> !out {{
+      %sums = linalg.batch_matmul ins(%a, %w : !halves, tensor<4x64x64xf16>)
+        outs(%c : !sums) -> !sums
+      %narrow = linalg.copy ins(%sums : !sums) outs(%b : !halves) -> !halves
+      %flat = tensor.collapse_shape %narrow [[0, 1], [2]] : !halves into tensor<64x64xf16>
+      %some = tensor.extract_slice %flat[0, 0] [{rows}, 64] [1, 1]
+        : tensor<64x64xf16> to tensor<{rows}x64xf16>
+      %r = linalg.matmul ins(%some, %v : tensor<{rows}x64xf16>, tensor<64x64xf16>)
+        outs(%d : !out) -> !out
+      return %r : !out
+    }}"""
+
+
+@pytest.mark.on_device
+@pytest.mark.parametrize(("rows", "operand"), [(64, "64x64xf16"), (40, "4x16x64xf16")])
+def test_a_product_reads_anothers_narrowed_and_reshaped_result(run, rows, operand):
+    random = np.random.default_rng(0)
+    shapes = (4, 16, 64), (4, 64, 64), (64, 64)
+    a, w, v = (random.integers(-3, 4, shape).astype(np.float16) for shape in shapes)
+    c, d = np.full((4, 16, 64), 2048, np.float32), np.zeros((rows, 64), np.float32)
+    narrow = (a.astype(np.float32) @ w + c).astype(np.float16).reshape(64, 64)[:rows]
+    same(run(write_two_products(rows), a, a, w, v, c, d)["result0"], narrow.astype(np.float32) @ v)
+    stage = tools.heddle("map", run.source, "--stop-after=partition").stdout
+    assert re.findall(r"call @.* : \(memref<(\w+)>", stage)[1:] == [operand]
+
+
 def test_a_long_chain(tmp_path):
     source = tmp_path / "chain.mlir"
     unroll = "--pass-pipeline=builtin.module(func.func(affine-loop-unroll{unroll-factor=-1}))"

@@ -1,6 +1,7 @@
 """`heddle.torch.export`, and what the command makes of its MLIR."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -60,9 +61,26 @@ def test_what_mlir_cannot_hold_is_refused(model, message):
         heddle.torch.export(model, [torch.randn(3, 3)])
 
 
-@pytest.mark.parametrize("batch", [1, 3])
-def test_a_layer_takes_tensor_cores_and_one_kernel_for_attention(batch):
-    layer = nn.TransformerEncoderLayer(256, 4, 512, activation="gelu", batch_first=True)
-    text = heddle.torch.export(layer.bfloat16().eval(), [torch.randn(batch, 256, 256).bfloat16()])
-    stage = tools.run(tools.HEDDLE, "map", "-", "--stop-after=configure", stdin=text).stdout
-    print(stage)
+class Layer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.norm = nn.Embedding(1000, 256), nn.LayerNorm(256)
+        self.into, self.out = nn.Linear(256, 768), nn.Linear(256, 256)
+
+    def forward(self, tokens):
+        x = self.norm(self.words(tokens))
+        heads = self.into(x).unflatten(2, (3, 4, 64)).permute(2, 0, 3, 1, 4)
+        mixed = nn.functional.scaled_dot_product_attention(*heads, is_causal=True)
+        return x + nn.functional.gelu(self.out(mixed.transpose(1, 2).flatten(2)))
+
+
+@pytest.mark.parametrize("batch", [1, 8])
+def test_a_layer_in_bf16_is_fused_stays_in_bf16_and_is_loaded_by_tma(batch):
+    text = heddle.torch.export(Layer().bfloat16(), [torch.zeros(batch, 1024, dtype=torch.long)])
+    start = "-", "--target=sm_90a"
+    stage = tools.run(tools.HEDDLE, "map", *start, "--stop-after=configure", stdin=text).stdout
+    kinds = ["flat_loop", "rows", "contraction", "attention", "contraction"]
+    assert re.findall(r'strategy = "(\w+)"', stage) == kinds
+    assert "f32" not in "".join(re.findall("call @.*", stage))
+    ptx = tools.run(tools.HEDDLE, "compile", *start, stdin=text).stdout
+    assert "wgmma" in ptx and "mma.sync" not in ptx and "cp.async.cg" not in ptx

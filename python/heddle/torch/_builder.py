@@ -25,9 +25,8 @@ def get_neutral(kind: str, dtype: DType) -> Number:
 def combine(kind: str, total: Scalar, term: Scalar) -> Scalar:
     if total.dtype == torch.bool:
         return total | term if kind in ("add", "max") else total & term
-    ops = {"add": operator.add, "mul": operator.mul, "max": Scalar.maximum, "min": Scalar.minimum}
-    result: Scalar = ops[kind](total, term)  # type: ignore[operator]
-    return result
+    ops = {"add": total.__add__, "mul": total.__mul__, "max": total.maximum, "min": total.minimum}
+    return ops[kind](term)
 
 
 def evaluate(body: Body, index: Index, get: Callable[[int], Scalar]) -> Scalar:

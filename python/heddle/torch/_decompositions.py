@@ -29,7 +29,7 @@ def _attend_backward(target: Any, *args: Any, **kwargs: Any) -> Any:
     """Computes the weights again, so that the forward kernel need save nothing."""
     given = bind(target, args, kwargs)
     gradient, query, key, value, *_ = given.values()
-    bias = given.get("attn_mask", given.get("attn_bias"))
+    bias: Any = given.get("attn_mask", given.get("attn_bias"))
     is_skewed = given["is_causal"] and query.size(-2) != key.size(-2) and "cum_seq_q" in given
     if given["dropout_p"] or is_skewed:
         return NotImplemented

@@ -34,7 +34,7 @@ def export(model: Any, inputs: Sequence[Any], weights: str | os.PathLike[str] | 
             raise CompileError(f"the model changes {output.target}; use eval mode, or a copy")
     graph = Graph(program.graph_module)
     nodes, state = graph.specialize(()), program.state_dict | program.constants
-    saved = {}
+    saved: dict[str, Any] = {}
 
     def refuse(number: int) -> Tensor:
         raise UnsupportedError("it takes a constant that has no name")

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from heddle.torch._builder import get_neutral
+from heddle.torch._builder import Input, get_neutral
 from heddle.torch._ops.reductions import find_best, is_best
 from heddle.torch._ops.scatters import scatter_along
 from heddle.torch._ops.windows import Windows
@@ -35,7 +35,7 @@ def _max_pool(rank: int, op: Op, x: Tensor, *settings: Any) -> list[Tensor]:
             wins, flat = wins & (index >= 0) & (index < size), flat * size + index
         return wins.select(a.is_nan().select(~flat, flat), count)
 
-    inputs = patches, best, *places
+    inputs: list[Input] = [patches, best, *places]
     least = op.builder.reduce(patches.shape, taps, torch.int64, "min", rank_place, *inputs)
     return [best, op.builder.map(least.shape, torch.int64, lambda a: a.maximum(~a), least)]
 

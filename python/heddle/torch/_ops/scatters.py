@@ -1,5 +1,6 @@
 """Writes at indices that are data, as loops on a buffer."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -106,8 +107,10 @@ def scatter_along(
 
 
 lowers("scatter.src scatter.value")(scatter_along)
-lowers("scatter_add")(lambda *arguments: scatter_along(*arguments, kind="add"))
-lowers("scatter.reduce scatter.value_reduce")(lambda *a: scatter_along(*a[:5], kind=_KINDS[a[5]]))  # type: ignore[misc]
+lowers("scatter_add")(functools.partial(scatter_along, kind="add"))
+lowers("scatter.reduce scatter.value_reduce")(
+    lambda op, x, dim, index, values, name: scatter_along(op, x, dim, index, values, _KINDS[name])
+)
 
 
 @lowers("scatter_reduce.two")
