@@ -101,6 +101,9 @@ def judge(op: Any, sample: Any, with_gradients: bool) -> tuple[str, str]:
             results += [one.grad for one in values if getattr(one, "grad", None) is not None]
         return results
 
+    ties = op.name in ("topk", "sort") and sample.input.unique().numel() < sample.input.numel()
+    if with_gradients and ties:
+        return "invalid", "either of two equal elements may get the gradient"
     try:
         expected = run(call)
     except Exception as error:

@@ -22,6 +22,47 @@ def test_inputs_are_changed_as_in_eager():
     assert_same(update, torch.randn(2, 3), torch.randn(5, 3), torch.tensor([4, 1]))
 
 
+def test_inputs_are_read_before_they_are_changed():
+    def update(a, b, c):
+        doubled, old = a * 2, b.clone()
+        a.zero_()
+        b.copy_(c)
+        c.copy_(old)
+        return doubled
+
+    def replace(x):
+        x.data = x.data + 1
+        return x * 2
+
+    assert_same(update, *(torch.randn(4) for _ in range(3)))
+    assert_same(replace, torch.randn(4))
+
+
+def test_a_place_in_an_input_that_has_moved_is_an_error():
+    compiled, whole = compile(lambda x: x.as_strided([2], [1], 4) + 0), torch.arange(20.0)
+    assert compiled(whole[:8]).tolist() == [4, 5]
+    with pytest.raises(heddle.RunError, match="storage offset 0, and got one at 4"):
+        compiled(whole[4:12])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("number", [1.0039, 0.1, 70000.0])
+def test_numbers_are_rounded_just_where_eager_rounds_them(number, dtype):
+    def combine(x, single):
+        formulas = torch.add, torch.sub, torch.mul, torch.div, torch.fmod, torch.eq
+        pairs = (x, number), (x, single), (single, x)
+        return [formula(*pair) for formula in formulas for pair in pairs]
+
+    assert_same(combine, torch.randn(64, dtype=dtype), torch.tensor(number), rtol=0, atol=0)
+
+
+def test_jagged_tensors():
+    double = compile(lambda x: x * 2)
+    for lengths in (2, 4), (3, 5):
+        x = torch.nested.nested_tensor([torch.randn(n, 3) for n in lengths], layout=torch.jagged)
+        assert torch.equal(double(x).values(), x.values() * 2)
+
+
 def test_inputs_that_share_memory_see_each_others_changes():
     def update(a, b):
         a.add_(1)

@@ -29,8 +29,8 @@ class Calling(nn.Module):
         super().__init__()
         self.function = function
 
-    def forward(self, x):
-        return self.function(x)
+    def forward(self, *inputs):
+        return self.function(*inputs)
 
 
 def test_the_command_runs_checks_and_explains_a_model_with_its_weights(tmp_path):
@@ -47,12 +47,18 @@ def test_the_command_runs_checks_and_explains_a_model_with_its_weights(tmp_path)
     assert json.loads(tools.heddle("explain", *flags, "--json").stdout)["kernels"]
 
 
+def test_one_tensor_may_stand_for_two_inputs():
+    x, y = torch.randn(2, 3)
+    kernel = heddle.compile(heddle.torch.export(Calling(torch.sub), [x, x]), device="cpu")
+    np.testing.assert_array_equal(kernel(x, y), x - y)
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
         (Calling(torch.linalg.det), "cannot export aten._linalg_det"),
         (Calling(lambda x: (x, 3)), "result 1 is no tensor"),
-        (Calling(lambda x: x.add_(1)), "changes x"),
+        (Calling(lambda x: x.add_(1)), "changes inputs_0"),
         (nn.BatchNorm1d(3), "changes running_mean"),
     ],
 )
@@ -77,7 +83,8 @@ class Layer(nn.Module):
 @pytest.mark.parametrize("batch", [1, 8])
 def test_a_layer_in_bf16_is_fused_stays_in_bf16_and_is_loaded_by_tma(batch):
     text = heddle.torch.export(Layer().bfloat16(), [torch.zeros(batch, 1024, dtype=torch.long)])
-    start = "-", "--target=sm_90a"
+    types = re.findall(r"%arg\d+: tensor<(\w+)>", text)
+    start = "-", "--target=sm_90a", *tools.input_flags(*types)
     stage = tools.run(tools.HEDDLE, "map", *start, "--stop-after=configure", stdin=text).stdout
     kinds = ["flat_loop", "rows", "contraction", "attention", "contraction"]
     assert re.findall(r'strategy = "(\w+)"', stage) == kinds

@@ -22,6 +22,17 @@ def test_types_are_promoted_as_in_eager(device):
     assert_same(mix, half, whole, byte, whole > 0, single, device=device, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_factor_that_changes_keeps_its_precision(dtype, device):
+    def scale(x, factor):
+        return x * factor, factor * x, x / factor
+
+    compiled, x = compile(scale), torch.randn(64, dtype=dtype) / 8
+    for factor in 2.0, 70000.0, 1.0039:
+        actual = move(compiled(move(x, device), factor), "cpu")
+        torch.testing.assert_close(actual, scale(x, factor), rtol=0, atol=0)
+
+
 def test_nans_and_infinities(device):
     def meet(x):
         column, table = x[:, None], x[:, None] * x
@@ -103,6 +114,11 @@ def test_attention(kind, dtype, device):
     inputs = [*(torch.randn(2, 64, heads, 32, dtype=dtype) for heads in (2, shared, shared)), mask]
     actual = move(compile(attend)(*move(inputs, device)), "cpu")
     assert_matches(actual, attend(*inputs), attend(*widen(inputs)))
+
+
+def test_attention_gives_zeros_where_every_score_is_minus_infinity(device):
+    q, k = torch.ones(1, 1, 16, 16), torch.full((1, 1, 16, 16), -math.inf)
+    assert not assert_same(F.scaled_dot_product_attention, q, k, q + 1, device=device).any()
 
 
 def test_a_layer_in_bf16(device):

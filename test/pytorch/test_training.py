@@ -1,4 +1,4 @@
-"""Ten steps beside eager."""
+"""Ten steps beside eager, and gradients that no guard has seen."""
 
 import copy
 
@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from matching import compile
 from torch import nn
+
+import heddle.torch
 
 
 class Transformer(nn.Module):
@@ -54,3 +56,20 @@ def test_losses_and_weights_are_eagers(make):
     assert expected[-1] < 0.9 * expected[0]
     torch.testing.assert_close(losses, expected, rtol=1e-5, atol=1e-5)
     torch.testing.assert_close(state, expected_state, rtol=1e-4, atol=1e-4)
+
+
+def test_a_hook_may_change_the_strides_of_saved_tensors():
+    def factor(w):
+        return torch.linalg.cholesky(w @ w.t())
+
+    w, seed = (torch.randn(4, 4) + 3 * torch.eye(4)).requires_grad_(), torch.randn(4, 4)
+    with pytest.warns(heddle.torch.FallbackWarning):
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: x.contiguous(), lambda x: x):
+            ours, theirs = compile(factor)(w), factor(w)
+        torch.testing.assert_close(*(torch.autograd.grad(y, w, seed) for y in (ours, theirs)))
+
+
+def test_gradients_whose_memory_does_not_hold_their_values():
+    triple, x, seed = compile(lambda x: x * 3), torch.randn(4, requires_grad=True), torch.randn(4)
+    assert torch.equal(*torch.autograd.grad(triple(x), x, torch._neg_view(seed)), -3 * seed)
+    assert torch.equal(*torch.autograd.grad(triple(x).sgn().sum(), x), torch.zeros(4))

@@ -56,6 +56,7 @@ def backend(module: Any, examples: Sequence[Any], **settings: Any) -> Callable[.
         fw_compiler=_compile,
         bw_compiler=_compile,
         decompositions=get_decompositions(),
+        keep_inference_input_mutations=True,
         partition_fn=min_cut_rematerialization_partition,
     )
     compiled: Callable[..., Any] = compiler(module, examples)

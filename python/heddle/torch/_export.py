@@ -27,6 +27,8 @@ def export(model: Any, inputs: Sequence[Any], weights: str | os.PathLike[str] | 
     Those are written to the .safetensors file `weights`, if one is given.
     """
     inputs = (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs)
+    # One tensor that is given twice must still make two arguments.
+    inputs = torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), inputs)
     with torch.no_grad():
         program = torch.export.export(model, inputs).run_decompositions(get_decompositions())
     for output in program.graph_signature.output_specs:

@@ -11,6 +11,7 @@ from typing import Any
 import sympy
 import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx.experimental.symbolic_shapes import is_nested_int
 from torch.fx.node import map_aggregate
 
 from heddle.torch._scalars import ELEMENTS, DType
@@ -60,7 +61,7 @@ def _describe(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_describe(part) for part in value]
     if isinstance(value, _SYMBOLIC):
-        return value.node.expr
+        return None if is_nested_int(value) else value.node.expr
     if not isinstance(value, torch.Tensor):
         return value if isinstance(value, int | float) else None
     is_plain = value.layout == torch.strided and not (value.is_nested or value.is_neg())
@@ -93,6 +94,8 @@ class Graph:
         nodes.sort(key=lambda node: node.op != "placeholder")
         numbers = {node: number for number, node in enumerate(nodes)}
         self.num_inputs = sum(node.op == "placeholder" for node in nodes)
+        # The inputs that autograd gives a backward graph.
+        self.gradients = [n for n in range(self.num_inputs) if nodes[n].name.startswith("tangents")]
         self.constants: dict[int, Any] = {}
         # The value of each constant tensor that has one element.
         self.numbers: dict[int, Any] = {}

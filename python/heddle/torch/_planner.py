@@ -13,11 +13,13 @@ from heddle.torch._builder import Builder
 from heddle.torch._graph import Graph, Meta, Node, Ref
 from heddle.torch._lowering import Lowerer, is_number, is_view
 from heddle.torch._scalars import UnsupportedError
-from heddle.torch._steps import Eager, Fill, Program, Step, View
+from heddle.torch._steps import Admit, Eager, Fill, Program, Step, View
+from heddle.torch._table import bind, find_overloads
 from heddle.torch._tensors import Tensor, is_dense, linearize
 
 # PyTorch's tensors must keep their values, and the launcher copies any that is not aligned.
 _PROMISES = " {bufferization.writable = false, llvm.align = 16 : i64}"
+_STRIDED, _OFFSET = find_overloads("as_strided as_strided_scatter"), "storage_offset"
 
 
 class FallbackWarning(CompileWarning):
@@ -73,6 +75,8 @@ class _Planner:
         # The node whose memory each view shares, and the number that each splat is.
         self.bases: dict[int, int] = {}
         self.splats: dict[int, Any] = dict(graph.numbers)
+        # The inputs to look at before all else, and whether each is pinned.
+        self.admitted = dict.fromkeys(graph.gradients, False)
         self.begin()
 
     def begin(self) -> None:
@@ -118,6 +122,8 @@ class _Planner:
         if number in self.bases:
             base = self.bases[number]
             self.fetch(base)
+            if base < self.graph.num_inputs:
+                self.admitted.setdefault(base, False)
             self.steps.append(View(number, meta, base, meta.offset - self.nodes[base].meta.offset))
         elif number in self.splats:
             self.steps.append(Fill(number, meta, self.splats[number]))
@@ -146,6 +152,12 @@ class _Planner:
                 raise UnsupportedError(f"its graph is compiled for {self.device}")
             self.computed += computed
             self.splats.update({n: one.source for n, one in tensors.items() if one.is_splat})
+        if (
+            node.target in _STRIDED
+            and bind(node.target, node.args, node.kwargs)[_OFFSET] is not None
+        ):
+            base = self.bases.get(node.args[0].number, node.args[0].number)
+            self.admitted.update({base: True} if base < self.graph.num_inputs else {})
         self.lowerer.values.update(values)
         self.done.update(values)
 
@@ -156,20 +168,32 @@ class _Planner:
         self.done.add(number)
         self.present.add(number)
 
+    def is_for_host(self, meta: Any) -> bool:
+        """Dynamo makes a Python number that changes into a tensor, which stays on the CPU."""
+        return isinstance(meta, Meta) and not meta.shape and meta.device != self.device
+
     def plan(self) -> Plan:
         for number, node in enumerate(self.nodes):
             if number in self.done:
                 continue
-            if not isinstance(node.target, torch._ops.OperatorBase):
+            # AOTAutograd leaves only the writes to inputs, whose readers must have run by then.
+            writes = (
+                isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+            )
+            if writes:
+                self.close()
+            if writes or not isinstance(node.target, torch._ops.OperatorBase):
                 self.run_in_eager(number)
                 continue
             try:
                 self.lower(number)
             except UnsupportedError as reason:
-                self.fallbacks.setdefault(str(node.target), str(reason))
+                if not self.is_for_host(node.meta):
+                    self.fallbacks.setdefault(str(node.target), str(reason))
                 self.run_in_eager(number)
         for number in sorted(self.returned):
             self.fetch(number)
+        self.steps[:0] = [Admit(n, self.nodes[n].meta, pin) for n, pin in self.admitted.items()]
         last = {one: place for place, step in enumerate(self.steps) for one in step.inputs}
         steps: list[tuple[Step, list[int]]] = [(step, []) for step in self.steps]
         for number, place in last.items():

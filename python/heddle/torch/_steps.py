@@ -37,6 +37,18 @@ def _lay_out(tensor: Any, meta: Meta, offset: int) -> Any:
     return copy
 
 
+def _conform(value: Any, meta: Any) -> Any:
+    """Views and kernels count on the traced strides, and on memory that holds the values."""
+    if not isinstance(meta, Meta) or value is None or meta.size == 0:
+        return value
+    is_lazy = value.is_neg() or value._is_zerotensor()
+    if value.stride() == meta.strides and not is_lazy:
+        return value
+    pairs = zip(value.shape, value.stride(), meta.strides, strict=True)
+    is_moved = any(size > 1 and a != b for size, a, b in pairs)
+    return _lay_out(value, meta, meta.offset) if is_lazy or is_moved else value
+
+
 @dataclass(frozen=True)
 class Eager:
     number: int
@@ -48,13 +60,26 @@ class Eager:
 
     def run(self, values: list[Any]) -> None:
         args, kwargs = resolve((self.node.args, self.node.kwargs), values.__getitem__)
-        value, meta = self.node.target(*args, **kwargs), self.node.meta
-        # Later views count on the strides that were traced.
-        if isinstance(meta, Meta) and value is not None and value.stride() != meta.strides:
-            pairs = zip(value.shape, value.stride(), meta.strides, strict=True)
-            if meta.size and any(size > 1 and a != b for size, a, b in pairs):
-                value = _lay_out(value, meta, meta.offset)
-        values[self.number] = value
+        values[self.number] = _conform(self.node.target(*args, **kwargs), self.node.meta)
+
+
+@dataclass(frozen=True)
+class Admit:
+    """For an input that Dynamo's guards may have left unlike what was traced."""
+
+    number: int
+    meta: Meta
+    # Whether an op names a place in its memory, counted from the start of that.
+    is_pinned: bool
+    inputs: Sequence[int] = ()
+
+    def run(self, values: list[Any]) -> None:
+        value = values[self.number] = _conform(values[self.number], self.meta)
+        if self.is_pinned and value.storage_offset() != self.meta.offset:
+            raise RunError(
+                f"as_strided was traced on a tensor at storage offset {self.meta.offset}, and got "
+                f"one at {value.storage_offset()}; leave its offset out, or pass clones"
+            )
 
 
 @dataclass(frozen=True)
@@ -155,4 +180,4 @@ class Program:
             values[number] = tensor if dense is meta else _lay_out(tensor, meta, meta.offset)
 
 
-Step = Eager | View | Fill | Program
+Step = Admit | Eager | View | Fill | Program

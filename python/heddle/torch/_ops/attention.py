@@ -47,14 +47,11 @@ def _attend(target: Any, op: Op, *arguments: Any) -> list[Tensor | None]:
     total = builder.reduce(square, [_KEY], wide, "add", lambda a: a, powers)
     weights = builder.map(square, wide, lambda a, b: a / b, powers, total)
     logs = builder.map(peak.shape, wide, lambda a, b: a + b.apply("math.log"), peak, total)
-    if bias:
-        hides = builder.reduce(
-            square, [_KEY], torch.bool, "min", lambda a: a.equals(-math.inf), logits
-        )
-        weights, logs = (
-            builder.map(x.shape, wide, lambda a, test: test.select(0, a), x, hides)
-            for x in (weights, logs)
-        )
+    hides = builder.reduce(square, [_KEY], torch.bool, "min", lambda a: a.equals(-math.inf), logits)
+    weights, logs = (
+        builder.map(x.shape, wide, lambda a, test: test.select(0, a), x, hides)
+        for x in (weights, logs)
+    )
 
     loops = [*square, value.shape[-1]]
     weights = builder.convert(weights, value.dtype).within(loops, range(5))

@@ -13,7 +13,9 @@ def make_splat(op: Op, value: Number) -> Tensor:
     return Tensor.splat(value, op.out.shape, op.out.dtype)
 
 
-lowers("empty.memory_format empty_strided empty_permuted")(lambda op, *_: make_splat(op, 0))
+lowers("empty.memory_format empty_strided empty_permuted new_empty_strided")(
+    lambda op, *_: make_splat(op, 0)
+)
 lowers("scalar_tensor")(lambda op, value, *_: make_splat(op, value))
 lowers("full full_like")(lambda op, _like, value, *_: make_splat(op, value))
 lowers("clone lift_fresh_copy _to_copy prims::convert_element_type")(lambda op, x, *_: x)

@@ -3,12 +3,13 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
 
 from heddle.torch._builder import Formula
+from heddle.torch._graph import Meta
 from heddle.torch._scalars import DType, Number, Scalar, UnsupportedError, widen
 from heddle.torch._table import Op, lowers
 from heddle.torch._tensors import Tensor
@@ -16,16 +17,31 @@ from heddle.torch._tensors import Tensor
 Value = Tensor | Number
 
 
-def apply(op: Op, formula: Formula, *values: Value, dtype: DType = None) -> Tensor:
-    """Converts tensors to `dtype`, by default the result's. Numbers keep their precision."""
+def apply(
+    op: Op, formula: Formula, *values: Value, dtype: DType = None, exact: Collection[int] = ()
+) -> Tensor:
+    """Rounds the operands to `dtype`, by default the result's.
+
+    Those at the places `exact` keep their precision, if they are single numbers on the host.
+    """
     dtype = dtype or op.out.dtype
     inputs = [v if isinstance(v, Tensor) else Tensor.splat(v, (), widen(dtype)) for v in values]
+    kept = [place for place in exact if _is_on_host(op.metas[place])]
 
     def convert(*elements: Scalar) -> Any:
-        pairs = zip(elements, values, strict=True)
-        return formula(*(x.to(dtype).wide() if isinstance(v, Tensor) else x for x, v in pairs))
+        types = [widen(dtype) if place in kept else dtype for place in range(len(elements))]
+        return formula(*(x.to(type).wide() for x, type in zip(elements, types, strict=True)))
 
     return op.builder.map(op.out.shape, op.out.dtype, convert, *inputs)
+
+
+def _is_on_host(meta: Meta | Number) -> bool:
+    return not isinstance(meta, Meta) or (not meta.shape and meta.device.type == "cpu")
+
+
+def _list_exact(op: Op, on_cpu: Collection[int]) -> Collection[int]:
+    """Eager's arithmetic passes a number to a GPU in f32. On the CPU, only some ops do."""
+    return (0, 1) if op.out.device.type == "cuda" else on_cpu
 
 
 def _promote(values: Sequence[Value]) -> DType:
@@ -117,11 +133,9 @@ _FORMULAS: dict[str, Formula] = {name: _math(name) for name in _SAME_NAMES.split
     "relu": lambda x: x.maximum(0),
     "sigmoid": lambda x: x.like(1) / ((-x).apply("math.exp") + 1),
     "sign": lambda x: (x > 0).to(x.dtype) - (x < 0),
-    "mul.Tensor mul.Scalar": operator.mul,
-    "div.Tensor div.Scalar": operator.truediv,
+    "prims::fma": _math("fma"),
     "fmod.Tensor fmod.Scalar": _fmod,
     "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": _remainder,
-    "pow.Tensor_Tensor pow.Scalar": _power,
     "maximum": Scalar.maximum,
     "minimum": Scalar.minimum,
     "fmax": lambda a, b: a.is_nan().select(b, b.is_nan().select(a, a.maximum(b))),
@@ -172,10 +186,7 @@ def _compute(formula: Formula, op: Op, *values: Value) -> Tensor:
 
 
 def _compare(formula: Formula, op: Op, *values: Value) -> Tensor:
-    dtype = _promote(values)
-    # Here a number is rounded too.
-    tensors = [v if isinstance(v, Tensor) else Tensor.splat(v, (), dtype) for v in values]
-    return apply(op, formula, *tensors, dtype=dtype)
+    return apply(op, formula, *values, dtype=_promote(values))
 
 
 def _test(formula: Formula, op: Op, *tensors: Tensor) -> Tensor:
@@ -191,11 +202,19 @@ for name, formula in _TESTS.items():
 
 
 def _add(formula: Formula, op: Op, a: Value, b: Value, alpha: Number) -> Tensor:
-    return apply(op, formula if alpha == 1 else lambda x, y: formula(x, y * alpha), a, b)
+    scaled = formula if alpha == 1 else lambda x, y: formula(x, y * alpha)
+    return apply(op, scaled, a, b, exact=_list_exact(op, []))
+
+
+def _scale(formula: Formula, op: Op, a: Value, b: Value) -> Tensor:
+    return apply(op, formula, a, b, exact=_list_exact(op, [1]))
 
 
 lowers("add.Tensor add.Scalar")(functools.partial(_add, operator.add))
 lowers("sub.Tensor sub.Scalar")(functools.partial(_add, operator.sub))
+lowers("mul.Tensor mul.Scalar")(functools.partial(_scale, operator.mul))
+lowers("div.Tensor div.Scalar")(functools.partial(_scale, operator.truediv))
+lowers("pow.Tensor_Tensor pow.Scalar")(functools.partial(_scale, _power))
 
 
 @lowers("div.Tensor_mode div.Scalar_mode")
@@ -203,16 +222,16 @@ def _divide(op: Op, a: Value, b: Value, mode: str | None) -> Tensor:
     if mode and widen(op.out.dtype) != op.out.dtype:
         raise UnsupportedError("eager's own rounding of 16-bit quotients differs between devices")
     formulas: dict[Any, Formula] = {"floor": _floor_divide, "trunc": _trunc_divide}
-    return apply(op, formulas.get(mode, operator.truediv), a, b)
+    return _scale(formulas.get(mode, operator.truediv), op, a, b)
 
 
 @lowers("pow.Tensor_Scalar")
 def _pow(op: Op, x: Tensor, exponent: Number) -> Tensor:
     if exponent < 0 and not op.out.dtype.is_floating_point:
         raise UnsupportedError("integers have no negative powers")
-    return (
-        apply(op, _POWERS[exponent], x) if exponent in _POWERS else apply(op, _power, x, exponent)
-    )
+    if exponent in _POWERS:
+        return apply(op, _POWERS[exponent], x)
+    return _scale(_power, op, x, exponent)
 
 
 @lowers("clamp clamp.Tensor")
