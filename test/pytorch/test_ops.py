@@ -108,9 +108,9 @@ def test_attention(kind, dtype, device):
         return F.scaled_dot_product_attention(*heads, **given.get(kind, {"enable_gqa": True}))
 
     shared = 1 if kind == "grouped" else 2
-    mask = torch.rand(2, 1, 64, 64) > 0.3
+    mask = (torch.rand(2, 1, 64, 64) > 0.3).to(dtype).log()
     # Eager gives zeros for a query that sees no key.
-    mask[0, 0, 5] = False
+    mask[0, 0, 5] = -math.inf
     inputs = [*(torch.randn(2, 64, heads, 32, dtype=dtype) for heads in (2, shared, shared)), mask]
     actual = move(compile(attend)(*move(inputs, device)), "cpu")
     assert_matches(actual, attend(*inputs), attend(*widen(inputs)))
