@@ -4,9 +4,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # With nanobind's core in a package of its own, one module serves every Python from 3.11 on.
+# The package's name becomes a macro, in which clang-tidy would take a hyphen for a minus.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend
-  STABLE_ABI_VERSION 3.11 ${sources})
+  BACKEND_PYPI nanobind_backend STABLE_ABI_VERSION 3.11 ${sources})
 heddle_configure(_native)
 target_include_directories(_native PRIVATE ../runtime/src)
 heddle_link_statically(_native HeddleRuntime)
