@@ -135,7 +135,9 @@ def check_wheel(folder: Path, clone: Path, commit: str) -> None:
         verify_package(pip.parent, folder / name)
         return pip
 
-    url, env = f"git+{clone.as_uri()}@{commit}", TOOLCHAIN | {"PIP_CACHE_DIR": f"{folder}/cache"}
+    # Debian's pip takes no URL without a host.
+    url = f"git+file://localhost{clone}@{commit}"
+    env = TOOLCHAIN | {"PIP_CACHE_DIR": f"{folder}/cache"}
     pip = install("from-url", f"heddle[cuda] @ {url}")
     # pip has kept the wheel of that commit.
     make = "wheel", "--no-deps", f"--wheel-dir={folder}", f"heddle @ {url}"

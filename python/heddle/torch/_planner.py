@@ -19,7 +19,7 @@ from heddle.torch._tensors import Tensor, is_dense, linearize
 
 # PyTorch's tensors must keep their values, and the launcher copies any that is not aligned.
 _PROMISES = " {bufferization.writable = false, llvm.align = 16 : i64}"
-_STRIDED, _OFFSET = find_overloads("as_strided as_strided_scatter"), "storage_offset"
+_STRIDED = find_overloads("as_strided as_strided_scatter")
 
 
 class FallbackWarning(CompileWarning):
@@ -55,6 +55,16 @@ def _add_argument(builder: Builder, meta: Meta) -> Tensor:
         return whole.within(meta.shape, dims)
     flat = builder.add_argument([span(meta.shape, meta.strides)[1]], meta.dtype, _PROMISES)
     return flat.view(meta.shape, lambda at: [linearize(at, meta.strides)])
+
+
+def _writes(node: Node) -> bool:
+    """AOTAutograd leaves only the writes to inputs, near the end."""
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def _names_a_place(node: Node) -> bool:
+    given = bind(node.target, node.args, node.kwargs) if node.target in _STRIDED else {}
+    return given.get("storage_offset") is not None
 
 
 class _Planner:
@@ -131,6 +141,14 @@ class _Planner:
             self.close()
         self.present.add(number)
 
+    def settle(self) -> None:
+        """Fetches all that has been put off, before an input changes under it."""
+        for number in sorted(self.done - self.present):
+            is_used = any(user not in self.done for user in self.users[number])
+            if is_used or number in self.returned:
+                self.fetch(number)
+        self.close()
+
     def lower(self, number: int) -> None:
         """With the nodes that pick from its results, so that no list passes between steps."""
         node, values = self.nodes[number], {number: self.lowerer.lower(number)}
@@ -152,10 +170,7 @@ class _Planner:
                 raise UnsupportedError(f"its graph is compiled for {self.device}")
             self.computed += computed
             self.splats.update({n: one.source for n, one in tensors.items() if one.is_splat})
-        if (
-            node.target in _STRIDED
-            and bind(node.target, node.args, node.kwargs)[_OFFSET] is not None
-        ):
+        if _names_a_place(node):
             base = self.bases.get(node.args[0].number, node.args[0].number)
             self.admitted.update({base: True} if base < self.graph.num_inputs else {})
         self.lowerer.values.update(values)
@@ -176,13 +191,9 @@ class _Planner:
         for number, node in enumerate(self.nodes):
             if number in self.done:
                 continue
-            # AOTAutograd leaves only the writes to inputs, whose readers must have run by then.
-            writes = (
-                isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-            )
-            if writes:
-                self.close()
-            if writes or not isinstance(node.target, torch._ops.OperatorBase):
+            if _writes(node):
+                self.settle()
+            if _writes(node) or not isinstance(node.target, torch._ops.OperatorBase):
                 self.run_in_eager(number)
                 continue
             try:
