@@ -34,3 +34,5 @@ def fresh_start():
 
     torch._dynamo.reset()
     torch.manual_seed(0)
+    # Eager, on the CPU, has none.
+    torch.backends.cudnn.allow_tf32 = False

@@ -1,9 +1,11 @@
-"""Whole models on the CPU device. They are downloaded, and take minutes."""
+"""Whole models. They are downloaded, and take minutes."""
+
+import copy
 
 import pytest
 import torch
 import transformers
-from matching import assert_matches, compile, widen
+from matching import assert_matches, compile, move, widen
 
 from bench.pytorch import pretrained
 
@@ -14,16 +16,18 @@ def first(output):
     return output if isinstance(output, torch.Tensor) else output[0]
 
 
+@pytest.mark.on_device
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [*((name, "float32") for name in pretrained.NAMES), ("gpt2", "bfloat16")],
 )
 @torch.no_grad()
-def test_model_matches_eager(name, dtype):
+def test_model_matches_eager(name, dtype, device):
     model, arguments = pretrained.load(name)
     model.to(getattr(torch, dtype))
-    actual, expected = first(compile(model)(**arguments)), first(model(**arguments))
-    assert_matches(actual, expected, first(model.double()(**widen(arguments))))
+    actual = first(compile(copy.deepcopy(model).to(device))(**move(arguments, device)))
+    expected = first(model(**arguments))
+    assert_matches(move(actual, "cpu"), expected, first(model.double()(**widen(arguments))))
 
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
