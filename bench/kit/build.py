@@ -181,7 +181,8 @@ def add_tensor_case(kit: Path, case: Case, setup: Setup) -> tuple[str, Record]:
 def add_compiler(kit: Path) -> None:
     """With libdevice, which a machine that has only the driver lacks."""
     compiler = (tools.BUILD_DIR / "bin" / "heddle-static").read_bytes()
-    (kit / models.COMPILER).write_bytes(lzma.compress(compiler, preset=2))
+    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 2}]
+    (kit / models.COMPILER).write_bytes(lzma.compress(compiler, filters=filters))
     (kit / models.LIBDEVICE).parent.mkdir(parents=True)
     shutil.copyfile(TOOLKIT / models.LIBDEVICE, kit / models.LIBDEVICE)
 
