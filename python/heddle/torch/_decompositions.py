@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import _decomp
 
-from heddle.torch import _ops  # noqa: F401 (fills the table)
+from heddle.torch._ops import attention
 from heddle.torch._scalars import widen
 from heddle.torch._table import LOWERINGS, bind, find_overloads
 
@@ -22,7 +22,6 @@ _MORE = """
     upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d
     upsample_nearest2d_backward upsample_trilinear3d
 """
-_ATTENTION = "flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention"
 
 
 def _attend_backward(target: Any, *args: Any, **kwargs: Any) -> Any:
@@ -59,8 +58,8 @@ def _make_table() -> dict[Any, Callable[..., Any]]:
         getattr(torch.ops.aten, name) for name in _MORE.split() if hasattr(torch.ops.aten, name)
     ]
     table = {**_decomp.core_aten_decompositions(), **_decomp.get_decompositions(more)}
-    for name in _ATTENTION:
-        for target in find_overloads(f"_scaled_dot_product_{name}_backward"):
+    for name in attention.NAMES:
+        for target in find_overloads(f"{name}_backward"):
             table[target] = functools.partial(_attend_backward, target)
     # Random ops stay whole, and so draw the numbers that they do in eager.
     return {

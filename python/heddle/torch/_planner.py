@@ -149,6 +149,11 @@ class _Planner:
                 self.fetch(number)
         self.close()
 
+    def get_source(self, node: Node) -> int:
+        """The node in whose memory the first argument lies."""
+        first: int = node.args[0].number
+        return self.bases.get(first, first)
+
     def lower(self, number: int) -> None:
         """With the nodes that pick from its results, so that no list passes between steps."""
         node, values = self.nodes[number], {number: self.lowerer.lower(number)}
@@ -162,17 +167,15 @@ class _Planner:
         if None in tensors.values():
             raise UnsupportedError("one of its results that is used has no lowering")
         if is_view(self.nodes, number):
-            source = node.args[0].number
-            self.bases.update(dict.fromkeys(values, self.bases.get(source, source)))
+            self.bases.update(dict.fromkeys(values, self.get_source(node)))
         else:
             computed = [n for n, one in tensors.items() if not one.is_splat]
             if any(self.nodes[n].meta.device != self.device for n in computed):
                 raise UnsupportedError(f"its graph is compiled for {self.device}")
             self.computed += computed
             self.splats.update({n: one.source for n, one in tensors.items() if one.is_splat})
-        if _names_a_place(node):
-            base = self.bases.get(node.args[0].number, node.args[0].number)
-            self.admitted.update({base: True} if base < self.graph.num_inputs else {})
+        if _names_a_place(node) and (base := self.get_source(node)) < self.graph.num_inputs:
+            self.admitted[base] = True
         self.lowerer.values.update(values)
         self.done.update(values)
 

@@ -11,6 +11,8 @@ from heddle.torch._scalars import Scalar, UnsupportedError, widen
 from heddle.torch._table import Op, bind, find_overloads, lowers
 from heddle.torch._tensors import Tensor, list_dims
 
+_KINDS = "flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention"
+NAMES = [f"_scaled_dot_product_{kind}" for kind in _KINDS]
 # The loops: the batch, the heads of keys, those of queries that share one, and then these.
 _HEADS, _QUERY, _KEY, _DEPTH = (0, 1, 2), 3, 4, 5
 
@@ -64,6 +66,6 @@ def _attend(target: Any, op: Op, *arguments: Any) -> list[Tensor | None]:
     return [sums, logs if has_logs else None]
 
 
-for kind in "flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention":
-    for overload in find_overloads(name := f"_scaled_dot_product_{kind}"):
+for name in NAMES:
+    for overload in find_overloads(name):
         lowers(name)(functools.partial(_attend, overload))
