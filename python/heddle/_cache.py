@@ -25,8 +25,11 @@ _OWN_NAME = re.compile(r"[0-9a-f]{64}\.(entry|\w+\.partial)")
 
 
 def _find_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
-    return Path(os.environ.get("HEDDLE_CACHE_DIR") or Path(caches, "heddle"))
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    try:
+        return Path(os.environ.get("HEDDLE_CACHE_DIR") or caches / "heddle").expanduser()
+    except RuntimeError as error:
+        raise FileNotFoundError("the user has no home") from error
 
 
 def _find_limit() -> int:
@@ -74,14 +77,14 @@ def _trim(folder: Path, limit: int) -> None:
 def fetch(key: Sequence[bytes], make: Callable[[], Entry]) -> Entry:
     """What `make` gave for `key`. A folder that cannot be used costs only time."""
     name = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in key)).hexdigest()
-    path, limit = _find_folder() / f"{name}.entry", _find_limit()
+    name, limit = f"{name}.entry", _find_limit()
     with suppress(OSError):
-        if limit and (found := _read(path)):
+        if limit and (found := _read(_find_folder() / name)):
             return found
     answer, code = make()
     rest = json.dumps(answer).encode() + b"\n" + code
     if len(rest) < limit:
         with suppress(OSError):
-            _write(path, rest)
-            _trim(path.parent, limit)
+            _write(_find_folder() / name, rest)
+            _trim(_find_folder(), limit)
     return answer, code

@@ -56,6 +56,12 @@ class DeviceArray:
         return _native.export(view.address, view.shape, view.strides, dtype, self._ordinal, self)
 
 
+def is_freed_in_order(value: Any) -> bool:
+    """Whether it is a result in memory of ours, which outlasts the work of all who had it."""
+    ours = _native.Memory, Binary
+    return isinstance(value, DeviceArray) and all(isinstance(one, ours) for one in value._owners)
+
+
 def is_on_gpu(value: Any) -> bool:
     find = getattr(value, "__dlpack_device__", None)
     return find is not None and find()[0] in (_CUDA, _MANAGED)

@@ -44,7 +44,7 @@ class Launcher:
         program: Program,
         num_slots: int,
         ordinal: int,
-        forms: Sequence[tuple[int, tuple[int, int], Sequence[int], Sequence[int]]],
+        forms: Sequence[tuple[int, tuple[int, int], Sequence[int], Sequence[int], bool]],
         /,
     ) -> None: ...
     def __call__(self, arrays: list[Any], /) -> int: ...

@@ -23,12 +23,14 @@ _DTYPES = {"i1": "?", "index": "i8", "f16": "f2", "bf16": "f4", "f32": "f4", "f6
 }
 # From dlpack.h.
 DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "bf": 4, "b": 6}
-_DLPACK_VERSION, _HOST = (1, 1), 1
+_DLPACK_VERSION, _HOST, _PINNED = (1, 1), 1, 3
 LENDING_ERRORS = AttributeError, BufferError, RuntimeError, TypeError, ValueError
 
 
 def detach(value: Any) -> Any:
     """PyTorch lends no tensor that needs a gradient, as a parameter does."""
+    if getattr(value, "is_neg", bool)():
+        raise BufferError("DLPack would drop its pending negation; call resolve_neg() first")
     return value.detach() if getattr(value, "requires_grad", False) else value
 
 
@@ -158,7 +160,7 @@ class Type:
 
     def _view_bits(self, value: Any) -> Array | None:
         """Another library's array of bf16 on the host, if it suits, as `uint16`."""
-        if self.element != "bf16" or value.__dlpack_device__()[0] != _HOST:
+        if self.element != "bf16" or value.__dlpack_device__()[0] not in (_HOST, _PINNED):
             return None
         array = lend(value)
         if array.dtype != self.dlpack_dtype:

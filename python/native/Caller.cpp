@@ -92,7 +92,7 @@ private:
   nb::object streamOwner = nb::none();
   /// The library whose current stream that is, if any.
   const Exchange *library = nullptr;
-  /// The arrays of other libraries.
+  /// The arrays whose memory might be reused before the stream is done.
   std::optional<nb::list> loans;
 };
 } // namespace
@@ -178,6 +178,13 @@ static std::optional<int64_t> encodeNumber(nb::handle value, Element element) {
   return std::nullopt;
 }
 
+/// PyTorch may put off a negation, and DLPack does not tell of that.
+static bool isNegated(nb::handle value) {
+  static nb::handle name = PyUnicode_InternFromString("is_neg");
+  nb::object test = nb::getattr(value, name, nb::none());
+  return !test.is_none() && nb::cast<bool>(test());
+}
+
 void Call::read(size_t index) {
   const Type &type = caller.types[index];
   nb::handle value = values[index];
@@ -189,14 +196,16 @@ void Call::read(size_t index) {
     return;
   }
   Array &array = arrays[index];
+  // A library allocates for its default stream, unless told otherwise.
+  bool isLoan = stream != nullptr;
   if (!library || array.library != library || !array.isOnGpu() ||
-      array.device.device_id != ordinal) {
+      array.device.device_id != ordinal || isNegated(value)) {
     array = nb::cast<Array>(
         ask("borrow", index, type.original, value, ordinal, getHandle()));
-    // Our own results are freed in the order of all streams that had them.
-    if (!value.type().is(caller.helpers.attr("DeviceArray")))
-      (loans ? *loans : loans.emplace()).append(array.owner);
+    isLoan = !nb::cast<bool>(ask("is_freed_in_order", value));
   }
+  if (isLoan)
+    (loans ? *loans : loans.emplace()).append(array.owner);
   if (Sizes dense = getDenseStrides(array.shape);
       type.suits(array) && array.hasStrides(dense))
     array.strides = dense;

@@ -8,13 +8,16 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
+
 namespace nb = nanobind;
 using namespace heddle::python;
 
 namespace {
-/// The slot, or -1 for the workspace; and the element, shape and strides.
-using Form =
-    std::tuple<int64_t, Element, std::vector<int64_t>, std::vector<int64_t>>;
+/// The slot, or -1 for the workspace; the element, shape and strides; and
+/// whether it is one element on the host, to be passed by value.
+using Form = std::tuple<int64_t, Element, std::vector<int64_t>,
+                        std::vector<int64_t>, bool>;
 
 struct Launcher {
   /// Returns the number of an array that is not as its form says, or else runs
@@ -39,14 +42,18 @@ int64_t Launcher::call(const nb::list &arrays) const {
   Array array;
   int64_t number = 0;
   for (nb::handle value : arrays) {
-    const auto &[slot, element, shape, strides] = forms[number];
+    const auto &[slot, element, shape, strides, isByValue] = forms[number];
     if (!array.peek(value) || array.element != element ||
         !llvm::equal(array.shape, shape) || !array.hasStrides(strides) ||
-        reinterpret_cast<uintptr_t>(array.address) % kVectorBytes != 0 ||
-        (ordinal < 0 ? array.device.device_type != nb::device::cpu::value
-                     : !array.isOnGpu() || array.device.device_id != ordinal))
+        (ordinal < 0 || isByValue
+             ? array.isOnGpu()
+             : !array.isOnGpu() || array.device.device_id != ordinal))
       return number;
-    if (slot < 0)
+    if (isByValue)
+      std::memcpy(&slots[slot], array.address, array.countBytes());
+    else if (reinterpret_cast<uintptr_t>(array.address) % kVectorBytes != 0)
+      return number;
+    else if (slot < 0)
       workspace = array.address;
     else
       slots[slot] = reinterpret_cast<int64_t>(array.address);

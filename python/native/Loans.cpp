@@ -29,9 +29,9 @@ static auto &getLoans() {
 /// owner to keep.
 static bool isCapturing(void *stream) {
   int status = 0;
-  python::require(
-      runtime::getCudaDriver().call("cuStreamIsCapturing", stream, &status));
-  return status != 0;
+  return !runtime::getCudaDriver().call("cuStreamIsCapturing", stream,
+                                        &status) ||
+         status != 0;
 }
 
 void python::holdUntilDone(nb::object objects, void *stream) {

@@ -1,5 +1,5 @@
+#include "CudaDriver.h"
 #include "Native.h"
-#include "heddle/Runtime/Device.h"
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -36,8 +36,9 @@ NB_MODULE(_native, module) {
   module.attr("CPU") = static_cast<int>(HeddleDeviceCpu);
   module.def("find_gpu", [] {
     python::findOrdinal();
-    runtime::Device &gpu = runtime::getCudaDevice();
-    return std::pair(gpu.getArchitecture(), gpu.getName());
+    std::string name, architecture;
+    python::require(runtime::getCudaDriver().describeGpu(&name, &architecture));
+    return std::pair(architecture, name);
   });
   python::bindMemory(module);
   python::bindArrays(module);

@@ -58,17 +58,16 @@ Program::Program(const nb::bytes &object) : linker(std::make_unique<Linker>()) {
   program = symbol->getAddress().toPtr<runtime::Program *>();
 }
 
-Program::~Program() {
-  if (isLoaded)
-    (void)heddleUnload(program);
-}
+Program::~Program() { (void)unload(); }
 
-void Program::unload() {
+bool Program::unload() {
   if (!std::exchange(isLoaded, false))
-    return;
-  require(heddleUnload(program) == 0);
+    return true;
+  if (heddleUnload(program) != 0)
+    return false;
   if (program->device == HeddleDeviceCuda)
     releaseFinished(nullptr);
+  return true;
 }
 
 void Program::invoke(int64_t *slots, void *stream, void *workspace) {
@@ -88,5 +87,5 @@ void python::bindProgram(nb::module_ &module) {
              self.invoke(slots.data(), toPointer(stream));
              return slots;
            })
-      .def("unload", &Program::unload);
+      .def("unload", [](Program &self) { require(self.unload()); });
 }

@@ -17,7 +17,7 @@ public:
 
   /// Lets other threads run meanwhile. `workspace` may be null.
   void invoke(int64_t *slots, void *stream, void *workspace = nullptr);
-  void unload();
+  [[nodiscard]] bool unload();
 
 private:
   struct Linker;

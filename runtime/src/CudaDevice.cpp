@@ -8,7 +8,6 @@ using namespace heddle::runtime;
 
 namespace {
 // Values from cuda.h.
-constexpr int kComputeMajor = 75, kComputeMinor = 76;
 constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
 constexpr int kNonBlocking = 1, kRelaxedCapture = 2;
@@ -67,7 +66,6 @@ private:
   bool within(void *context, Work work);
   bool adopt(void *pointer);
   void *disown(void *pointer);
-  bool describe();
   bool loadFunction(Program &program, const Launch &launch, void **function);
 
   std::recursive_mutex mutex;
@@ -87,20 +85,6 @@ private:
 /// As the thread's last `open` found it.
 static thread_local void *currentContext;
 
-bool CudaDevice::describe() {
-  int device = 0, major = 0, minor = 0;
-  std::array<char, 256> text = {};
-  if (!call("cuCtxGetDevice", &device) ||
-      !call("cuDeviceGetName", text.data(), static_cast<int>(text.size() - 1),
-            device) ||
-      !call("cuDeviceGetAttribute", &major, kComputeMajor, device) ||
-      !call("cuDeviceGetAttribute", &minor, kComputeMinor, device))
-    return false;
-  name = text.data();
-  architecture = "sm_" + std::to_string(major) + std::to_string(minor);
-  return true;
-}
-
 bool CudaDevice::open() {
   std::scoped_lock lock(mutex);
   if (!driver.load())
@@ -116,7 +100,7 @@ bool CudaDevice::open() {
     return false;
   currentContext = context ? context : primary;
   return (context || call("cuCtxSetCurrent", primary)) &&
-         (!name.empty() || describe());
+         (!name.empty() || driver.describeGpu(&name, &architecture));
 }
 
 template <typename Work>

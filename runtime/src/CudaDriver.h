@@ -25,6 +25,9 @@ public:
     return status == 0 || report(function, status);
   }
 
+  /// Of the thread's current GPU. Those of one machine may differ.
+  bool describeGpu(std::string *name, std::string *architecture);
+
 private:
   void *find(const char *function);
   bool report(const char *function, int status);

@@ -115,6 +115,11 @@ def test_a_cache_that_is_off_or_unusable_costs_only_time(heddle, folder, monkeyp
     monkeypatch.delenv("HEDDLE_CACHE_MIB")
     folder.touch()
     verify(heddle)
+    # As in a container whose user has no name.
+    for name in "HEDDLE_CACHE_DIR", "XDG_CACHE_HOME", "HOME":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    verify(heddle)
 
 
 def test_nvidias_wheels_are_the_toolkit_unless_another_is_named(heddle, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import sys
+from ctypes import byref, c_void_p
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -284,6 +285,23 @@ def test_an_array_lives_until_its_stream_is_done_with_it(heddle, gpu):
     os.environ["MOCK_CUDA_BUSY"] = "0"
     kernel(2, x, y, stream=STREAM)
     assert sys.getrefcount(capsule) == unused
+    # So does a result that is a view of it, on whichever stream that is used.
+    view = heddle.compile(identity("memref<64xf32>"))(brief, stream=STREAM)
+    kernel(2, view, y, stream=STREAM + 1)
+    del view
+    assert sys.getrefcount(capsule) > unused
+    del kernel
+    assert sys.getrefcount(capsule) == unused
+
+
+@on_mock
+def test_a_kernel_is_compiled_for_the_gpu_that_is_current(heddle, gpu):
+    for ordinal, chip in enumerate(["90", "80"]):
+        os.environ["MOCK_CUDA_CHIP"] = chip
+        gpu.call("cuDevicePrimaryCtxRetain", byref(context := c_void_p()), ordinal)
+        gpu.call("cuCtxSetCurrent", context)
+        heddle.compile(SAXPY)(2, random(64), random(64))
+        assert f".target sm_{chip}" in gpu.ptx
 
 
 @on_mock

@@ -185,6 +185,8 @@ def test_a_kernel_takes_parameters_and_bf16():
     a, b = torch.nn.Parameter(torch.randn(9).bfloat16()), torch.zeros(18).bfloat16()
     kernel(a, b[::2])
     assert torch.equal(b.view(9, 2), torch.stack([a * 2, a * 0], 1))
+    with pytest.raises(heddle.ArgumentError, match="resolve_neg"):
+        kernel(torch._neg_view(a), b[::2])
 
 
 def test_the_manuals_examples_run_and_a_second_process_compiles_nothing(tmp_path, monkeypatch):

@@ -4,10 +4,13 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 import torch
+from calling import SAXPY
 from matching import compile
 from mocking import Driver, build_driver
 
+import heddle
 from bench.drivers import build_thin_runtime
 from scripts import tools
 
@@ -38,16 +41,39 @@ def check_stream_and_allocator():
 
 def check_tf32():
     def takes_tf32(function, *shapes):
-        torch._dynamo.reset()
-        compile(function)(*(torch.empty(shape, device="cuda") for shape in shapes))
-        return ".tf32" in Path(os.environ["MOCK_CUDA_PTX"]).read_text()
+        Path(os.environ["MOCK_CUDA_PTX"]).write_text("")
+        function(*(torch.empty(shape, device="cuda") for shape in shapes))
+        ptx = Path(os.environ["MOCK_CUDA_PTX"]).read_text()
+        assert ".entry" in ptx
+        return ".tf32" in ptx
 
-    product = torch.mm, (128, 128), (128, 128)
-    convolution = torch.conv2d, (2, 32, 18, 18), (64, 32, 3, 3)
+    product = compile(lambda a, b: a @ b), (128, 128), (128, 128)
+    convolution = compile(lambda a, b: torch.conv2d(a, b)), (2, 32, 18, 18), (64, 32, 3, 3)
     assert (takes_tf32(*product), takes_tf32(*convolution)) == (False, True)
-    torch.set_float32_matmul_precision("high")
+    # Dynamo has no guard on this one.
     torch.backends.cudnn.allow_tf32 = False
+    assert not takes_tf32(*convolution)
+    torch.set_float32_matmul_precision("high")
     assert (takes_tf32(*product), takes_tf32(*convolution)) == (True, False)
+
+
+def check_scalars_of_the_host_wait_for_nothing():
+    scale, inputs = compile(lambda x, y: x * y), (torch.empty(64, device="cuda"), torch.tensor(2.0))
+    scale(*inputs)
+    queued = [call for call in trace(scale, *inputs)[1] if "stream=" in call or "Synch" in call]
+    assert [call.split()[0] for call in queued] == ["cuLaunchKernel"]
+
+
+def check_kernels_keep_tensors_for_other_streams():
+    saxpy = heddle.compile(SAXPY)
+    x, y = (torch.empty(4096, device="cuda") for _ in range(2))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        saxpy(2, x, y)
+    address = x.data_ptr()
+    del x
+    assert address not in [one.data_ptr() for one in map(torch.empty_like, [y] * 4)]
+    with pytest.raises(heddle.ArgumentError, match="resolve_neg"):
+        saxpy(2, torch._neg_view(torch.empty_like(y)), y)
 
 
 def test_in_a_process_with_the_mock_driver(tmp_path):
@@ -60,3 +86,5 @@ def test_in_a_process_with_the_mock_driver(tmp_path):
 if __name__ == "__main__":
     check_stream_and_allocator()
     check_tf32()
+    check_scalars_of_the_host_wait_for_nothing()
+    check_kernels_keep_tensors_for_other_streams()

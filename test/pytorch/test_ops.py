@@ -121,6 +121,16 @@ def test_attention_gives_zeros_where_every_score_is_minus_infinity(device):
     assert not assert_same(F.scaled_dot_product_attention, q, k, q + 1, device=device).any()
 
 
+@pytest.mark.parametrize("name", ["bool", "int8", "int64", "bfloat16", "float32", "float64"])
+def test_scalars_that_stay_on_the_host(name, device):
+    def scale(x, factor):
+        return x * factor, (x @ x + factor).softmax(0)
+
+    compiled, x = compile(scale), torch.randn(16, 16)
+    for factor in torch.tensor([-3, 0, 2]).to(getattr(torch, name)):
+        torch.testing.assert_close(move(compiled(move(x, device), factor), "cpu"), scale(x, factor))
+
+
 def test_a_layer_in_bf16(device):
     def layer(x, weight, bias):
         return F.layer_norm(F.gelu(F.linear(x, weight, bias)) + x, [128])

@@ -11,6 +11,7 @@ from heddle._errors import ArgumentError, CompileWarning
 from heddle.torch._decompositions import get_decompositions
 from heddle.torch._graph import Graph
 from heddle.torch._planner import FallbackWarning, Plan, make_plan
+from heddle.torch._table import Settings
 
 _MANY_SHAPES = 32
 
@@ -26,11 +27,11 @@ class CompiledGraph:
         self._named: set[str] = set()
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
-        key = self._graph.read_symbols(inputs)
+        key = self._graph.read_symbols(inputs), Settings.read()
         return (self._plans.get(key) or self._add_plan(key)).run(inputs)
 
     def _add_plan(self, key: tuple[Any, ...]) -> Plan:
-        plan = make_plan(self._graph, key)
+        plan = make_plan(self._graph, *key)
         for name, reason in plan.fallbacks.items():
             if name not in self._named:
                 warnings.warn(f"{name} runs in eager: {reason}", FallbackWarning, stacklevel=1)

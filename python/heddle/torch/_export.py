@@ -12,6 +12,7 @@ from heddle.torch._decompositions import get_decompositions
 from heddle.torch._graph import Graph, Meta, Ref
 from heddle.torch._lowering import Lowerer, is_number
 from heddle.torch._scalars import UnsupportedError
+from heddle.torch._table import Settings
 from heddle.torch._tensors import Tensor
 
 
@@ -41,7 +42,7 @@ def export(model: Any, inputs: Sequence[Any], weights: str | os.PathLike[str] | 
     def refuse(number: int) -> Tensor:
         raise UnsupportedError("it takes a constant that has no name")
 
-    lowerer = Lowerer(nodes, refuse)
+    lowerer = Lowerer(nodes, Settings.read(), refuse)
     specs = list(enumerate(program.graph_signature.input_specs))
     for number, spec in sorted(specs, key=lambda pair: pair[1].kind != InputKind.USER_INPUT):
         if not isinstance(meta := nodes[number].meta, Meta):

@@ -8,7 +8,7 @@ from heddle.torch import _ops  # noqa: F401 (fills the table)
 from heddle.torch._builder import Builder
 from heddle.torch._graph import Meta, Node, resolve
 from heddle.torch._scalars import UnsupportedError
-from heddle.torch._table import LOWERINGS, VIEWS, Op, bind
+from heddle.torch._table import LOWERINGS, VIEWS, Op, Settings, bind
 from heddle.torch._tensors import Tensor
 
 
@@ -26,8 +26,10 @@ def is_view(nodes: Sequence[Node], number: int) -> bool:
 class Lowerer:
     """`supply` gives the value of a node that was not lowered here."""
 
-    def __init__(self, nodes: Sequence[Node], supply: Callable[[int], Any]) -> None:
-        self.nodes, self.supply = nodes, supply
+    def __init__(
+        self, nodes: Sequence[Node], settings: Settings, supply: Callable[[int], Any]
+    ) -> None:
+        self.nodes, self.settings, self.supply = nodes, settings, supply
         self.builder = Builder()
         self.values: dict[int, Any] = {}
 
@@ -55,7 +57,8 @@ class Lowerer:
             raise UnsupportedError("its result's type is not supported, or its size is not known")
         given = list(bind(node.target, node.args, node.kwargs).values())
         arguments = resolve(given, self.get)
-        op = Op(self.builder, first, outs, resolve(given, lambda one: self.nodes[one].meta))
+        metas = resolve(given, lambda one: self.nodes[one].meta)
+        op = Op(self.builder, self.settings, first, outs, metas)
         self.builder.remark = str(node.target)
         if isinstance(node.meta, Meta) and first.size == 0:
             return Tensor.splat(0, first.shape, first.dtype)

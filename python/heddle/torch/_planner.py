@@ -14,7 +14,7 @@ from heddle.torch._graph import Graph, Meta, Node, Ref
 from heddle.torch._lowering import Lowerer, is_number, is_view
 from heddle.torch._scalars import UnsupportedError
 from heddle.torch._steps import Admit, Eager, Fill, Program, Step, View
-from heddle.torch._table import bind, find_overloads
+from heddle.torch._table import Settings, bind, find_overloads
 from heddle.torch._tensors import Tensor, is_dense, linearize
 
 # PyTorch's tensors must keep their values, and the launcher copies any that is not aligned.
@@ -68,8 +68,8 @@ def _names_a_place(node: Node) -> bool:
 
 
 class _Planner:
-    def __init__(self, graph: Graph, nodes: list[Node]) -> None:
-        self.graph, self.nodes = graph, nodes
+    def __init__(self, graph: Graph, nodes: list[Node], settings: Settings) -> None:
+        self.graph, self.nodes, self.settings = graph, nodes, settings
         devices = [node.meta.device for node in nodes if isinstance(node.meta, Meta)]
         self.device = next((one for one in devices if one.type == "cuda"), torch.device("cpu"))
         self.users: list[list[int]] = [[] for _ in nodes]
@@ -90,7 +90,7 @@ class _Planner:
         self.begin()
 
     def begin(self) -> None:
-        self.lowerer = Lowerer(self.nodes, self.supply)
+        self.lowerer = Lowerer(self.nodes, self.settings, self.supply)
         # The nodes that the open program reads, by argument, and those that it computes.
         self.arguments: dict[str, int] = {}
         self.computed: list[int] = []
@@ -101,8 +101,13 @@ class _Planner:
             return self.lowerer.lower(number)
         if number in self.splats or meta.size == 0:
             return Tensor.splat(self.splats.get(number, 0), meta.shape, meta.dtype)
-        tensor = _add_argument(self.lowerer.builder, meta)
-        self.arguments[str(tensor.source)] = number
+        if self.is_for_host(meta):
+            # A copy to the GPU would wait for the stream, which eager does not.
+            name, tensor = self.lowerer.builder.add_number(meta.dtype)
+        else:
+            tensor = _add_argument(self.lowerer.builder, meta)
+            name = str(tensor.source)
+        self.arguments[name] = number
         return tensor
 
     def is_needed_later(self, number: int) -> bool:
@@ -119,7 +124,8 @@ class _Planner:
         if results:
             source, names = builder.write(results, keeps_arguments=False)
             inputs = [self.arguments[name] for name in names]
-            metas = [replace(self.nodes[number].meta, device=self.device) for number in inputs]
+            metas = [self.nodes[number].meta for number in inputs]
+            metas = [m if self.is_for_host(m) else replace(m, device=self.device) for m in metas]
             self.steps.append(Program(source, self.device, inputs, metas, outputs))
             self.present.update(outputs)
         self.begin()
@@ -220,6 +226,6 @@ class _Planner:
         return Plan(steps, start, self.graph.results, self.fallbacks)
 
 
-def make_plan(graph: Graph, values: Sequence[Any]) -> Plan:
+def make_plan(graph: Graph, values: Sequence[Any], settings: Settings) -> Plan:
     """For those values of the graph's symbols."""
-    return _Planner(graph, graph.specialize(values)).plan()
+    return _Planner(graph, graph.specialize(values), settings).plan()

@@ -156,7 +156,13 @@ class Program:
             fresh.append(Meta((binary.workspace_bytes,), (1,), 0, torch.uint8, self.device))
             slots.append(-1)
         forms = [
-            (slot, _get_dlpack_dtype(meta.dtype), meta.shape, meta.strides)
+            (
+                slot,
+                _get_dlpack_dtype(meta.dtype),
+                meta.shape,
+                meta.strides,
+                meta.device != self.device,
+            )
             for slot, meta in zip(slots, [*self.input_metas, *fresh], strict=True)
         ]
         ordinal = self.device.index if is_gpu else -1
@@ -169,7 +175,7 @@ class Program:
             launcher, fresh = self._loaded
             made = [_allocate(meta) for meta in fresh]
             arrays = [*map(values.__getitem__, self.inputs), *made]
-            # Such as a slice that is not aligned, or a scalar on the host.
+            # Such as a slice that is not aligned.
             last = -1
             while (unsuited := launcher(arrays)) >= 0:
                 if not last < unsuited < len(self.inputs):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -10,11 +10,26 @@ from heddle.torch._builder import Builder
 from heddle.torch._graph import Meta
 
 
+class Settings(NamedTuple):
+    """All that lowerings may know of PyTorch's state. Dynamo does not guard every part."""
+
+    product_precision: str
+    convolution_precision: str
+    is_deterministic: bool
+
+    @staticmethod
+    def read() -> "Settings":
+        get = torch._C._get_fp32_precision_getter
+        is_deterministic = torch.are_deterministic_algorithms_enabled()
+        return Settings(get("cuda", "matmul"), get("cuda", "conv"), is_deterministic)
+
+
 @dataclass(frozen=True)
 class Op:
     """What a lowering gets first. The op's arguments follow in the order of its schema."""
 
     builder: Builder
+    settings: Settings
     # Its first result, and all of them.
     out: Meta
     outs: list[Meta | None]

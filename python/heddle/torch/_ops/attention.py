@@ -31,7 +31,7 @@ def _attend(target: Any, op: Op, *arguments: Any) -> list[Tensor | None]:
         raise UnsupportedError("its causal mask is not square")
     wide, square = widen(query.dtype), [batch, shared, heads // shared, queries, keys]
     scale = 1 / math.sqrt(depth) if given["scale"] is None else given["scale"]
-    multiply = multiply_for(op, wide)
+    multiply = multiply_for(op, wide, op.settings.product_precision)
 
     loops = [*square, depth]
     query = query.split([*square[:-1], depth]).within(loops, [*_HEADS, _QUERY, _DEPTH])

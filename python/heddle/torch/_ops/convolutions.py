@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from heddle.torch._graph import Meta
 from heddle.torch._ops.products import multiply_for
 from heddle.torch._ops.windows import Windows
@@ -35,7 +33,7 @@ class _Product:
         if out.strides[1] == 1 and out.shape[1] > 1:
             last = [_GROUP, _OUT] if _BATCH in kept else [_IN]
             order = [*sorted(kept, key=last.__contains__), *sorted(summed, key=_IN.__eq__)]
-        multiply = multiply_for(self.op, dtype, torch.backends.cudnn.conv)
+        multiply = multiply_for(self.op, dtype, self.op.settings.convolution_precision)
         pair = (self.patches, other) if _BATCH in kept else (other, self.patches)
         sums = self.op.builder.reduce(
             self.shape, summed, dtype, "add", multiply, *pair, order=order

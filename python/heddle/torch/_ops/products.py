@@ -1,7 +1,5 @@
 """Matrix products. Their sums are kept in f32 until the bias has been added."""
 
-from typing import Any
-
 import torch
 
 from heddle.torch._builder import Formula
@@ -10,9 +8,8 @@ from heddle.torch._table import Op, lowers
 from heddle.torch._tensors import Tensor
 
 
-def multiply_for(op: Op, dtype: DType, settings: Any = None) -> Formula:
-    """A product's term in `dtype`, marked for tf32 where PyTorch's `settings` allow that."""
-    precision = (settings or torch.backends.cuda.matmul).fp32_precision
+def multiply_for(op: Op, dtype: DType, precision: str) -> Formula:
+    """A product's term in `dtype`, marked for tf32 where `precision` allows that."""
     allows = op.out.device.type == "cuda" and precision == "tf32"
 
     def multiply(a: Scalar, b: Scalar) -> Scalar:
@@ -28,7 +25,7 @@ def _product(op: Op, a: Tensor, b: Tensor, *_: object) -> Tensor:
     *batch, row, column, depth = range(a.rank + 1)
     shape, dtype = [*a.shape[:-1], b.shape[-1], a.shape[-1]], widen(op.out.dtype)
     a, b = a.within(shape, [*batch, row, depth]), b.within(shape, [*batch, depth, column])
-    multiply, order = multiply_for(op, dtype), range(len(shape))
+    multiply, order = multiply_for(op, dtype, op.settings.product_precision), range(len(shape))
     sums = op.builder.reduce(shape, [depth], dtype, "add", multiply, a, b, order=order)
     return sums.split(shape[:-1])
 

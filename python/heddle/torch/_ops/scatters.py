@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from heddle.torch._builder import Builder, Input, combine, evaluate, get_neutral, subscript
+from heddle.torch._builder import Input, combine, evaluate, get_neutral, subscript
 from heddle.torch._function import SELF, join
 from heddle.torch._ops.indexing import Indices, check, locate
 from heddle.torch._ops.views import flatten
@@ -31,11 +31,12 @@ _ATOMICS = {
 
 
 def scatter(
-    builder: Builder, x: Tensor, shape: Shape, places: Sequence[Input], values: Tensor, kind: str
+    op: Op, x: Tensor, shape: Shape, places: Sequence[Input], values: Tensor, kind: str
 ) -> Tensor:
     """`x`, with `values` put at `places` or, given a `kind`, combined with what is there."""
     if 0 in shape:
         return x
+    builder = op.builder
     values = builder.convert(values, x.dtype).broadcast(shape)
     # Atomics need 32 bits.
     narrow = not x.dtype.is_floating_point and x.dtype.itemsize < 4
@@ -45,8 +46,8 @@ def scatter(
 
     def to_buffer(tensor: Tensor) -> tuple[str, str]:
         own = format_type(tensor.stored, tensor.dtype, "memref")
-        op = f"bufferization.to_buffer {tensor.source} read_only : {tensor.type} to {own}"
-        return outer.define(op), own
+        text = f"bufferization.to_buffer {tensor.source} read_only : {tensor.type} to {own}"
+        return outer.define(text), own
 
     buffer = outer.define(f"memref.alloc() : {type}")
     if isinstance(x.source, str):
@@ -71,7 +72,7 @@ def scatter(
         )
 
     place = f"{buffer}[{subscript(body, list_dims(x.shape), [read(one) for one in places])}]"
-    value, is_ordered = read(values).to(dtype), torch.are_deterministic_algorithms_enabled()
+    value, is_ordered = read(values).to(dtype), op.settings.is_deterministic
     if kind and not is_ordered:
         atomic = f"{_ATOMICS[kind][not value.is_float]} {value.name}, {place}"
         body.define(f"memref.atomic_rmw {atomic} : ({element}, {type}) -> {element}")
@@ -87,8 +88,8 @@ def scatter(
         bounds = zip(variables, ends, strict=True)
         heads = [f"scf.for {name} = {zero} to {end} step {one} {{" for name, end in bounds]
     lines = [*outer.lines, *heads, *(f"  {line}" for line in body.lines), "}" * len(heads)]
-    op = f"bufferization.to_tensor {buffer} restrict : {type} to {format_type(x.shape, dtype)}"
-    return Tensor.whole(builder.define(op, lines), x.shape, dtype)
+    text = f"bufferization.to_tensor {buffer} restrict : {type} to {format_type(x.shape, dtype)}"
+    return Tensor.whole(builder.define(text, lines), x.shape, dtype)
 
 
 def scatter_along(
@@ -103,7 +104,7 @@ def scatter_along(
         values = Tensor.splat(values, (), x.dtype)
     places: list[Input] = [*list_dims(index.shape)]
     places[dim] = check(op.builder, index, x.shape[dim])
-    return scatter(op.builder, x, index.shape, places, values, kind)
+    return scatter(op, x, index.shape, places, values, kind)
 
 
 lowers("scatter.src scatter.value")(scatter_along)
@@ -138,7 +139,7 @@ def _put_strided(
 ) -> Tensor:
     given = op.metas[0]
     flat, place = flatten(op, x, shape, strides, given.offset if offset is None else offset)
-    flat = scatter(op.builder, flat, shape or [1], [place], part, "")
+    flat = scatter(op, flat, shape or [1], [place], part, "")
     return flat.split([x.shape[dim] for dim in given.order]).unpermute(given.order)
 
 
@@ -156,4 +157,4 @@ def _index_put(op: Op, x: Tensor, indices: Indices, values: Tensor, adds: bool) 
     values = values.split(values.shape[max(0, values.rank - len(shape)) :])
     if not shape:
         shape, places = [1], [p.split([1]) if isinstance(p, Tensor) else p for p in places]
-    return scatter(op.builder, x, shape, places, values, "add" if adds else "")
+    return scatter(op, x, shape, places, values, "add" if adds else "")

@@ -32,7 +32,7 @@ def _sort(op: Op, x: Tensor, dim: int, descends: bool) -> list[Tensor]:
     ranks = builder.reduce(shape, [last], torch.int64, "add", precedes, *inputs)
     places: list[Input] = [*at[:dim], ranks.split(x.shape), *at[dim + 1 : last]]
     results = [
-        scatter(builder, Tensor.splat(0, x.shape, one.dtype), x.shape, places, one, "")
+        scatter(op, Tensor.splat(0, x.shape, one.dtype), x.shape, places, one, "")
         for one in (x, builder.map(x.shape, torch.int64, lambda index: index, at[dim]))
     ]
     return [one.slice(dim, 0, (op.out.shape or [1])[dim]) for one in results]
