@@ -28,10 +28,8 @@ def _time_model(name: str, env: dict[str, str], runs: int) -> Iterator[Figure]:
             pairs.append([_ask("calls", name, env=env | empty) for _ in range(2)])
     call = median(one["call"] for pair in pairs for one in pair)
     yield Figure(f"{name}: microseconds of a warm call", call * 1e6, "idle driver", most=50)
-    cold, warm = (median(pair[n]["first_call"] for pair in pairs) for n in range(2))
-    # Nothing of Heddle's is compiled until the first call.
-    tracing = median(one["backend"] for pair in pairs for one in pair)
-    detail = f"{warm:.2f} s / {cold:.2f} s, each after {tracing:.2f} s of AOTAutograd's tracing"
+    cold, warm = (median(pair[n]["start"] for pair in pairs) for n in range(2))
+    detail = f"{warm:.2f} s / {cold:.2f} s"
     yield Figure(f"{name}: second process / first", warm / cold, detail, most=0.1)
 
 

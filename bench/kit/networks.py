@@ -48,7 +48,7 @@ def main(backend: str, name: str, batch: str, device: str, size: str) -> None:
     probe = Probe(backend, model.to(device), arguments)
     verify(probe.output[0], model, arguments)
     clock = CLOCKS[device]()
-    times = {"compile": probe.backend_seconds + probe.first_call_seconds}
+    times = {"compile": probe.start_seconds}
     times["call"] = clock.median_seconds(probe.call)
     print(json.dumps(times), flush=True)
     if device == "cuda":

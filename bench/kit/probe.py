@@ -25,11 +25,12 @@ class Probe:
         self.output = torch.compile(model, backend=self._compile, fullgraph=True)(**arguments)
 
     def _compile(self, module: Any, examples: Any) -> Any:
-        function, self.backend_seconds = _time(lambda: self._backend(module, examples))
+        function, tracing = _time(lambda: self._backend(module, examples))
 
         def call_first(*inputs: Any) -> Any:
             self.call: Callable[[], Any] = lambda: function(*inputs)
-            outputs, self.first_call_seconds = _time(self.call)
+            outputs, first_call = _time(self.call)
+            self.start_seconds = tracing + first_call
             return outputs
 
         return call_first

@@ -51,7 +51,7 @@ def time_model(name: str) -> dict[str, float]:
     with torch.no_grad():
         probe = Probe("heddle", model.cuda(), arguments)
         times = time_calls(call=probe.call)
-    return times | {"backend": probe.backend_seconds, "first_call": probe.first_call_seconds}
+    return times | {"start": probe.start_seconds}
 
 
 if __name__ == "__main__":

@@ -74,17 +74,28 @@ def _trim(folder: Path, limit: int) -> None:
             path.unlink(missing_ok=True)
 
 
-def fetch(key: Sequence[bytes], make: Callable[[], Entry]) -> Entry:
-    """What `make` gave for `key`. A folder that cannot be used costs only time."""
+def _locate(key: Sequence[bytes]) -> Path:
     name = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in key)).hexdigest()
-    name, limit = f"{name}.entry", _find_limit()
+    return _find_folder() / f"{name}.entry"
+
+
+def find(key: Sequence[bytes]) -> Entry | None:
     with suppress(OSError):
-        if limit and (found := _read(_find_folder() / name)):
-            return found
-    answer, code = make()
-    rest = json.dumps(answer).encode() + b"\n" + code
+        return _read(_locate(key)) if _find_limit() else None
+    return None
+
+
+def keep(key: Sequence[bytes], entry: Entry) -> None:
+    """A folder that cannot be used costs only time."""
+    answer, code = entry
+    rest, limit = json.dumps(answer).encode() + b"\n" + code, _find_limit()
     if len(rest) < limit:
         with suppress(OSError):
-            _write(_find_folder() / name, rest)
-            _trim(_find_folder(), limit)
-    return answer, code
+            _write(path := _locate(key), rest)
+            _trim(path.parent, limit)
+
+
+def fetch(key: Sequence[bytes], make: Callable[[], Entry]) -> Entry:
+    if (entry := find(key)) is None:
+        keep(key, entry := make())
+    return entry

@@ -4,10 +4,13 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.schemas import MutationType
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from heddle._errors import ArgumentError, CompileWarning
+from heddle.torch import _traces
 from heddle.torch._decompositions import get_decompositions
 from heddle.torch._graph import Graph
 from heddle.torch._planner import FallbackWarning, Plan, make_plan
@@ -19,10 +22,10 @@ _MANY_SHAPES = 32
 class CompiledGraph:
     """A forward or backward graph, which is compiled for each set of shapes that it meets."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, graph: Graph) -> None:
         # AOTAutograd then passes the inputs as one list.
         self._boxed_call = True
-        self._graph = Graph(module)
+        self._graph = graph
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._named: set[str] = set()
 
@@ -44,21 +47,58 @@ class CompiledGraph:
         return plan
 
 
-def _compile(module: Any, _examples: Sequence[Any]) -> CompiledGraph:
-    """Dynamo wraps this for each backward graph; given the class, it would wrap that in place."""
-    return CompiledGraph(module)
+def _needs_no_wrapper(graph: Graph, examples: Sequence[Any]) -> bool:
+    """Whether AOTAutograd, which has just traced `graph` for inference, would only call it."""
+    facts = torch._guards.TracingContext.get().fw_metadata
+    return (
+        facts is not None
+        and (graph.num_inputs, len(graph.results)) == (len(examples), len(facts.output_info))
+        and all(one.mutation_type == MutationType.NOT_MUTATED for one in facts.input_info)
+        and facts.num_outputs_aliased == 0
+        and facts.grad_enabled_mutation is None
+    )
+
+
+def _call_directly(graph: Graph) -> Callable[..., Any]:
+    compiled = CompiledGraph(graph)
+
+    def call(*inputs: Any) -> list[Any]:
+        if not torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled():
+            return compiled(list(inputs))
+        # The trace has both built in, so the ops that run in eager must see neither.
+        with torch.no_grad(), torch._C._DisableAutocast():
+            return compiled(list(inputs))
+
+    return call
 
 
 def backend(module: Any, examples: Sequence[Any], **settings: Any) -> Callable[..., Any]:
     """Compiles a graph from Dynamo, for inference or training."""
     if settings:
         raise ArgumentError(f"the heddle backend takes no {' or '.join(settings)}")
+    key = _traces.make_key(module, examples)
+    if key and (found := _traces.find(key)):
+        return _call_directly(found)
+    whole: list[Graph] = []
+
+    def compile_graph(traced: Any, _examples: Sequence[Any]) -> CompiledGraph:
+        return CompiledGraph(Graph(traced))
+
+    def compile_inference(traced: Any, _examples: Sequence[Any]) -> CompiledGraph:
+        if _needs_no_wrapper(graph := Graph(traced), examples):
+            whole.append(graph)
+        return CompiledGraph(graph)
+
     compiler = aot_autograd(
-        fw_compiler=_compile,
-        bw_compiler=_compile,
+        fw_compiler=compile_graph,
+        bw_compiler=compile_graph,
+        inference_compiler=compile_inference,
         decompositions=get_decompositions(),
         keep_inference_input_mutations=True,
         partition_fn=min_cut_rematerialization_partition,
     )
-    compiled: Callable[..., Any] = compiler(module, examples)
-    return compiled
+    wrapped: Callable[..., Any] = compiler(module, examples)
+    if not key or not whole:
+        return wrapped
+    _traces.keep(key, whole[0])
+    return _call_directly(whole[0])

@@ -57,9 +57,9 @@ class Node:
     meta: Any
 
 
-def _describe(value: Any) -> Any:
+def describe(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_describe(part) for part in value]
+        return [describe(part) for part in value]
     if isinstance(value, _SYMBOLIC):
         return None if is_nested_int(value) else value.node.expr
     if not isinstance(value, torch.Tensor):
@@ -67,8 +67,8 @@ def _describe(value: Any) -> Any:
     is_plain = value.layout == torch.strided and not (value.is_nested or value.is_neg())
     if not is_plain or value.dtype not in ELEMENTS or value.device.type not in ("cpu", "cuda"):
         return None
-    shape, strides = (tuple(_describe(sizes)) for sizes in (value.shape, value.stride()))
-    return Meta(shape, strides, _describe(value.storage_offset()), value.dtype, value.device)
+    shape, strides = (tuple(describe(sizes)) for sizes in (value.shape, value.stride()))
+    return Meta(shape, strides, describe(value.storage_offset()), value.dtype, value.device)
 
 
 def _evaluate(meta: Any, number: Callable[[Any], Any]) -> Any:
@@ -112,7 +112,7 @@ class Graph:
             target = node.target if node.op == "call_function" else None
             inputs = tuple(numbers[one] for one in node.all_input_nodes)
             args, kwargs = refer(node.args), refer(node.kwargs)
-            self.nodes.append(Node(target, args, kwargs, inputs, _describe(value)))
+            self.nodes.append(Node(target, args, kwargs, inputs, describe(value)))
         self.results = list(refer(output.args[0]))
         # For each symbol: the input that gives it, and its place among that one's sizes.
         self.symbols: dict[Any, tuple[int, int]] = {}
@@ -125,7 +125,7 @@ class Graph:
 
     def add_constant(self, number: int, value: Any) -> None:
         self.constants[number] = value
-        if isinstance(meta := _describe(value), Meta) and meta.size == 1:
+        if isinstance(meta := describe(value), Meta) and meta.size == 1:
             with unset_fake_temporarily():
                 self.numbers[number] = value.item()
 
