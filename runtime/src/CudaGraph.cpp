@@ -57,6 +57,8 @@ bool CudaGraph::build(Batch &batch, const Loader &load) {
 }
 
 bool CudaGraph::update(Batch &batch, const Loader &load) {
+  if (batch.words == known.words)
+    return true;
   for (size_t index = 0; index < nodes.size(); ++index) {
     int64_t *first = &batch.words[batch.starts[index]];
     int64_t *end = first + ParametersWord + first[CountWord];

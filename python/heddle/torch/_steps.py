@@ -174,7 +174,7 @@ class Program:
         with _STAY if is_current else torch.cuda.device(index):
             launcher, fresh = self._loaded
             made = [_allocate(meta) for meta in fresh]
-            arrays = [*map(values.__getitem__, self.inputs), *made]
+            arrays = [values[number] for number in self.inputs] + made
             # Such as a slice that is not aligned.
             last = -1
             while (unsuited := launcher(arrays)) >= 0:
