@@ -29,6 +29,14 @@ $ heddle compile {0} -i 8x100xf32 --emit=cubin -o softmax.cubin
 $ heddle compile reverse.mlir --target=gfx942 --emit=isa
 ...s_barrier...
 """
+# The system may have a toolkit too, which must not be the one that did the work.
+LOSE_PTXAS = """\
+$ python -c 'import glob, os; os.remove(*glob.glob("lib/*/site-packages/nvidia/cu13/bin/ptxas"))'
+$ heddle compile reverse.mlir --emit=cubin -o reverse.cubin
+...ptxas is not at .../site-packages/nvidia/cu13/bin/ptxas...
+$ echo $?
+2
+"""
 USE_PACKAGE = """
 import pathlib, sys
 import heddle, numpy as np
@@ -125,6 +133,7 @@ def verify_package(commands: Path, folder: Path) -> None:
     manual.run_session(USE_BACK_ENDS.format(SOFTMAX), folder, env)
     tools.run(commands / "python", "-I", "-c", USE_PACKAGE, SAXPY, env=env)
     verify_saxpy(commands / "heddle", SAXPY, folder)
+    manual.run_session(LOSE_PTXAS, folder, env)
 
 
 def check_wheel(folder: Path, clone: Path, commit: str) -> None:

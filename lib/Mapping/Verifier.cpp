@@ -111,8 +111,9 @@ LogicalResult Verifier::verify(Operation *op, Team team) {
                                              : "block")
                << ", and the mapping may send thread " << thread
                << " here without thread " << other
-               << "; give the loops around it whole teams of iterations, and "
-                  "make such ops before mapping";
+               << "; give the thread loops around it a static trip count "
+                  "that is a multiple of "
+               << size << ", and let no later step of the schedule create it";
   }
   return success();
 }

@@ -56,6 +56,17 @@ def test_numbers_are_rounded_just_where_eager_rounds_them(number, dtype):
     assert_same(combine, torch.randn(64, dtype=dtype), torch.tensor(number), rtol=0, atol=0)
 
 
+def test_every_byte_but_zero_is_true():
+    flags = torch.tensor([0, 1, 2, 4, 255, 0], dtype=torch.uint8).view(torch.bool)
+    for x in flags, flags[::2]:
+        assert_same(lambda x, at: (x.int(), x.sum(), ~x, x[at].int()), x, torch.tensor([2, 1]))
+
+
+def test_batched_gradients_are_refused():
+    with pytest.raises(heddle.RunError, match="leave `vectorize`"):
+        torch.autograd.functional.jacobian(compile(torch.sin), torch.ones(3), vectorize=True)
+
+
 def test_jagged_tensors():
     double = compile(lambda x: x * 2)
     for lengths in (2, 4), (3, 5):

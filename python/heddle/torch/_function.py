@@ -39,12 +39,12 @@ class Function:
         self.arguments[name] = f"{format_type(shape, dtype)}{attributes}"
         return Tensor.whole(name, shape, dtype)
 
-    def add_number(self, dtype: DType) -> tuple[str, Tensor]:
-        """A scalar argument, and the tensor of just that."""
+    def add_number(self, dtype: DType) -> Tensor:
+        """A scalar argument, as a tensor."""
         name, type = f"%arg{len(self.arguments)}", format_type((), dtype)
         self.arguments[name] = ELEMENTS[dtype]
         operands = f"ins({name} : {ELEMENTS[dtype]}) outs({self.empty((), dtype)} : {type})"
-        return name, Tensor.whole(self.define(f"linalg.fill {operands} -> {type}"), (), dtype)
+        return Tensor.whole(self.define(f"linalg.fill {operands} -> {type}"), (), dtype)
 
     def define(self, op: str, before: Sequence[str] = ()) -> str:
         """The value of `op`. The lines `before` it name their values by adding to `SELF`."""

@@ -48,13 +48,20 @@ class Plan:
         return [values[one.number] if isinstance(one, Ref) else one for one in self.results]
 
 
-def _add_argument(builder: Builder, meta: Meta) -> Tensor:
+def _add_argument(builder: Builder, meta: Meta, is_by_value: bool) -> tuple[str, Tensor]:
+    """The argument's name, and its value."""
     dims = [dim for dim in meta.order if meta.shape[dim] != 1 and meta.strides[dim]]
-    if is_dense(meta.shape, meta.strides, dims):
-        whole = builder.add_argument([meta.shape[dim] for dim in dims], meta.dtype, _PROMISES)
-        return whole.within(meta.shape, dims)
-    flat = builder.add_argument([span(meta.shape, meta.strides)[1]], meta.dtype, _PROMISES)
-    return flat.view(meta.shape, lambda at: [linearize(at, meta.strides)])
+    is_whole = is_dense(meta.shape, meta.strides, dims)
+    shape = [meta.shape[dim] for dim in dims] if is_whole else [span(meta.shape, meta.strides)[1]]
+    # To eager, every byte but 0 is true.
+    dtype = torch.uint8 if meta.dtype == torch.bool else meta.dtype
+    given = (
+        builder.add_number(dtype) if is_by_value else builder.add_argument(shape, dtype, _PROMISES)
+    )
+    name, stored = next(reversed(builder.arguments)), builder.convert(given, meta.dtype)
+    if is_whole:
+        return name, stored.within(meta.shape, dims)
+    return name, stored.view(meta.shape, lambda at: [linearize(at, meta.strides)])
 
 
 def _writes(node: Node) -> bool:
@@ -101,12 +108,8 @@ class _Planner:
             return self.lowerer.lower(number)
         if number in self.splats or meta.size == 0:
             return Tensor.splat(self.splats.get(number, 0), meta.shape, meta.dtype)
-        if self.is_for_host(meta):
-            # A copy to the GPU would wait for the stream, which eager does not.
-            name, tensor = self.lowerer.builder.add_number(meta.dtype)
-        else:
-            tensor = _add_argument(self.lowerer.builder, meta)
-            name = str(tensor.source)
+        # A copy to the GPU would wait for the stream, which eager does not.
+        name, tensor = _add_argument(self.lowerer.builder, meta, self.is_for_host(meta))
         self.arguments[name] = number
         return tensor
 

@@ -28,6 +28,8 @@ def _lay_out(tensor: Any, meta: Meta, offset: int) -> Any:
     """A copy with the strides of `meta`, which may leave gaps or repeat elements."""
     if tuple(tensor.shape) != meta.shape or tensor.dtype != meta.dtype:
         raise RunError(f"PyTorch traced {meta}, and gave {tensor.dtype} of shape {tensor.shape}")
+    if not torch._C._has_storage(tensor):
+        raise RunError("a kernel cannot take batched gradients; leave `vectorize` or `vmap` out")
     size = offset + span(meta.shape, meta.strides)[1]
     memory = torch.empty(size, dtype=meta.dtype, device=meta.device)
     copy = _reinterpret_tensor(memory, meta.shape, meta.strides, offset)
