@@ -16,6 +16,13 @@ Value heddle::findRoot(Value buffer) {
   return buffer;
 }
 
+Value heddle::findWhole(Value buffer) {
+  while (isa_and_present<memref::ExpandShapeOp, memref::CollapseShapeOp>(
+      buffer.getDefiningOp()))
+    buffer = buffer.getDefiningOp()->getOperand(0);
+  return buffer;
+}
+
 Buffer heddle::identifyBuffer(Value value) {
   Buffer buffer{Buffer::Kind::Unknown, value.getAsOpaquePointer(), value, {}};
   if (auto argument = dyn_cast<BlockArgument>(value)) {

@@ -15,6 +15,9 @@ constexpr llvm::StringLiteral kForOffsetAttrName = "heddle.for_offset";
 /// The buffer that `buffer` is a view of, or else itself.
 mlir::Value findRoot(mlir::Value buffer);
 
+/// The buffer that `buffer` is a reshape of, or else itself.
+mlir::Value findWhole(mlir::Value buffer);
+
 /// What `root`, which is no view, stands for. `mayOverlap` compares two.
 Buffer identifyBuffer(mlir::Value root);
 

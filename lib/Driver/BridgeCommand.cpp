@@ -1,8 +1,10 @@
 // What the Python package asks of its copy of the command: the entry's types
 // and, given an output file, an object to load and the way to call it.
 
+#include "Analysis/Aliasing.h"
 #include "CheckOutput.h"
 #include "Job.h"
+#include "Partition/Partition.h"
 #include "heddle/Codegen/Object.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -42,19 +44,25 @@ static json::Array describe(TypeRange types) {
 }
 
 /// Turns each result, a dense buffer of static shape, into a further argument,
-/// so that the caller's allocator can provide it.
-static void takeResultsAsArguments(func::FuncOp entry, int64_t alignment) {
+/// so that the caller's allocator can provide it. Returns the numbers of those
+/// that need none, as they lie in the arguments that they replace.
+static json::Array takeResultsAsArguments(func::FuncOp entry,
+                                          int64_t alignment) {
   Operation *end = entry.front().getTerminator();
   OpBuilder builder(end);
   DictionaryAttr promises = builder.getDictionaryAttr(
       {builder.getNamedAttr("llvm.noalias", builder.getUnitAttr()),
        builder.getNamedAttr("llvm.align",
                             builder.getI64IntegerAttr(alignment))});
+  json::Array inPlace;
   for (unsigned number : llvm::seq(end->getNumOperands())) {
-    Value result = end->getOperand(number);
-    while (isa_and_present<memref::ExpandShapeOp, memref::CollapseShapeOp>(
-        result.getDefiningOp()))
-      result = result.getDefiningOp()->getOperand(0);
+    Value result = findWhole(end->getOperand(number));
+    if (auto replaced =
+            entry.getResultAttrOfType<IntegerAttr>(number, kReplacesAttrName);
+        replaced && findRoot(result) == entry.getArgument(replaced.getInt())) {
+      inPlace.push_back(number);
+      continue;
+    }
     auto alloc = result.getDefiningOp<memref::AllocOp>();
     if (!alloc)
       result = end->getOperand(number);
@@ -70,6 +78,7 @@ static void takeResultsAsArguments(func::FuncOp entry, int64_t alignment) {
   }
   end->setOperands({});
   (void)entry.eraseResults(llvm::BitVector(entry.getNumResults(), true));
+  return inPlace;
 }
 
 static LogicalResult bridge(Job &job) {
@@ -87,16 +96,17 @@ static LogicalResult bridge(Job &job) {
   settings.forCpu = job.options.device == DeviceChoice::Cpu;
   if (failed(job.map()))
     return failure();
+  json::Object answer{{"in_place", json::Array()}};
   if (job.options.lendsResults)
-    takeResultsAsArguments(job.program->lookupSymbol<func::FuncOp>(job.entry),
-                           job.target->vectorBytes);
+    answer["in_place"] = takeResultsAsArguments(
+        job.program->lookupSymbol<func::FuncOp>(job.entry),
+        job.target->vectorBytes);
   std::optional<CompiledProgram> program = job.compile(settings);
   if (!program)
     return failure();
   llvm::Expected<std::string> object = emitProgram(*program);
   if (!object)
     return report(object.takeError());
-  json::Object answer;
   for (auto [key, parameters] :
        {std::pair("arguments", &program->signature.arguments),
         std::pair("results", &program->signature.results)}) {

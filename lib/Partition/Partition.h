@@ -9,6 +9,10 @@
 
 namespace heddle {
 
+/// On a result, from the Python package: the number of the argument that the
+/// caller will copy it to.
+constexpr llvm::StringLiteral kReplacesAttrName = "heddle.replaces";
+
 /// Whether `op` is a function that `outlineWork` made.
 bool isKernelFunction(mlir::Operation *op);
 
@@ -27,6 +31,10 @@ void markOverwritten(mlir::ModuleOp module);
 
 /// Computes now the small tensors that follow from constants alone.
 void foldTensorOps(mlir::Operation *root);
+
+/// In bufferized code, leaves each result that replaces an argument in that
+/// argument. One for which this cannot be done loses its mark.
+void updateArguments(mlir::ModuleOp module);
 
 /// Moves each kernel's worth of the host's parallel work, in bufferized code,
 /// to a function of its own. What must stay on the host gets a warning.

@@ -79,6 +79,7 @@ struct PartitionPass : Stage<heddle::impl::HeddlePartitionBase<PartitionPass>> {
       markOverwritten(program);
       if (failed(bufferize(program)))
         return failure();
+      updateArguments(program);
       outlineWork(program, gpu);
       if (merge)
         mergeKernels(program);

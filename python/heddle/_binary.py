@@ -60,6 +60,8 @@ class Binary:
     first_result: int
     num_slots: int
     workspace_bytes: int
+    # The numbers of the source's results that are left in the arguments that they replace.
+    in_place: list[int]
     # Names it in another process. The code cannot: programs of different types may share that.
     key: uuid.UUID = field(default_factory=uuid.uuid4)
 
@@ -111,6 +113,5 @@ def build(job: Job, gpu: tuple[str, str] | None, inputs: Sequence[str], *options
         for entries, start in ((answer["arguments"], 0), (answer["results"], first))
     )
     device = _native.CUDA if gpu else _native.CPU
-    return Binary(
-        code, device, arguments, results, first, answer["slots"], answer["workspace_bytes"]
-    )
+    rest = answer["slots"], answer["workspace_bytes"], answer["in_place"]
+    return Binary(code, device, arguments, results, first, *rest)

@@ -11,14 +11,9 @@ from heddle._errors import CompileError
 from heddle.torch._decompositions import get_decompositions
 from heddle.torch._graph import Graph, Meta, Ref
 from heddle.torch._lowering import Lowerer, is_number
-from heddle.torch._scalars import UnsupportedError
+from heddle.torch._scalars import UnsupportedError, quote
 from heddle.torch._table import Settings
 from heddle.torch._tensors import Tensor
-
-
-def _quote(name: str) -> str:
-    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in name.encode())
-    return f'"{"".join(plain)}"'
 
 
 def export(model: Any, inputs: Sequence[Any], weights: str | os.PathLike[str] | None = None) -> str:
@@ -48,7 +43,7 @@ def export(model: Any, inputs: Sequence[Any], weights: str | os.PathLike[str] | 
         if not isinstance(meta := nodes[number].meta, Meta):
             continue
         name = "" if spec.kind == InputKind.USER_INPUT else spec.target
-        attributes = f" {{heddle.name = {_quote(name)}}}" if name else ""
+        attributes = f" {{heddle.name = {quote(name)}}}" if name else ""
         lowerer.values[number] = lowerer.builder.add_argument(meta.shape, meta.dtype, attributes)
         saved |= {name: state[name]} if name else {}
     try:

@@ -29,6 +29,8 @@ class Function:
     def __init__(self) -> None:
         # The type and attributes of each, by name.
         self.arguments: dict[str, str] = {}
+        # The values of the ops that must run although nothing uses them.
+        self.kept: list[str] = []
         # What the next ops stand for.
         self.remark = ""
         # The name and remark of each op. Equal ops are written once.
@@ -51,9 +53,14 @@ class Function:
         text = "\n".join([*before, f"{SELF} = {op}"])
         return self._ops.setdefault(text, (f"%{len(self._ops)}", self.remark))[0]
 
-    def write(self, results: Sequence[Tensor], keeps_arguments: bool) -> tuple[str, list[str]]:
-        """The text of what the sources of `results` need, and the arguments that it has."""
-        live, ops = {str(result.source) for result in results}, []
+    def write(
+        self, results: Sequence[Tensor], keeps_arguments: bool, replaced: Sequence[str] = ()
+    ) -> tuple[str, list[str]]:
+        """The text of what the sources of `results` need, and the arguments that it has.
+
+        The first results are the new values of the arguments `replaced`.
+        """
+        live, ops = {*self.kept, *replaced, *(str(result.source) for result in results)}, []
         for text, (name, remark) in reversed(self._ops.items()):
             if name in live:
                 live.update(_VALUE.findall(text))
@@ -66,6 +73,10 @@ class Function:
         names = [name for name in self.arguments if keeps_arguments or name in live]
         arguments = ",".join(f"\n    {name}: {self.arguments[name]}" for name in names)
         body = "\n".join(lines).replace("\n", "\n  ")
+        places = {name: place for place, name in enumerate(names)}
+        marks = [f" {{heddle.replaces = {places[name]}}}" for name in replaced]
+        marks += [""] * (len(results) - len(marks))
+        types = join(result.type + mark for result, mark in zip(results, marks, strict=True))
         return f"func.func @main({arguments}) -> ({types}) {{\n  {body}\n}}\n", names
 
     def empty(self, shape: Shape, dtype: DType) -> str:

@@ -106,6 +106,9 @@ class Graph:
 
         for number, node in enumerate(nodes):
             value = node.meta.get("val")
+            if getattr(node.target, "overloadpacket", None) is torch.ops.aten._assert_async:
+                # It has no result, and stands for its condition.
+                value = node.args[0].meta.get("val")
             if node.op == "get_attr":
                 value = functools.reduce(getattr, node.target.split("."), module)
                 self.add_constant(number, value)

@@ -100,7 +100,9 @@ class _Planner:
         self.lowerer = Lowerer(self.nodes, self.settings, self.supply)
         # The nodes that the open program reads, by argument, and those that it computes.
         self.arguments: dict[str, int] = {}
-        self.computed: list[int] = []
+        self.computed: set[int] = set()
+        # The input that each `copy_` among those writes.
+        self.writes: dict[int, int] = {}
 
     def supply(self, number: int) -> Any:
         meta = self.nodes[number].meta
@@ -121,15 +123,18 @@ class _Planner:
 
     def close(self) -> None:
         builder, values = self.lowerer.builder, self.lowerer.values
-        outputs = {n: self.nodes[n].meta for n in self.computed if self.is_needed_later(n)}
+        others = filter(self.is_needed_later, sorted(self.computed - self.writes.keys()))
+        outputs = {n: self.nodes[self.writes.get(n, n)].meta for n in [*self.writes, *others]}
         builder.remark = "results"
         results = [builder.compact(values[n].permute(meta.order)) for n, meta in outputs.items()]
-        if results:
-            source, names = builder.write(results, keeps_arguments=False)
+        if results or builder.kept:
+            naming = {number: name for name, number in self.arguments.items()}
+            replaced = [naming[number] for number in self.writes.values()]
+            source, names = builder.write(results, keeps_arguments=False, replaced=replaced)
             inputs = [self.arguments[name] for name in names]
             metas = [self.nodes[number].meta for number in inputs]
             metas = [m if self.is_for_host(m) else replace(m, device=self.device) for m in metas]
-            self.steps.append(Program(source, self.device, inputs, metas, outputs))
+            self.steps.append(Program(source, self.device, inputs, metas, outputs, self.writes))
             self.present.update(outputs)
         self.begin()
 
@@ -181,12 +186,38 @@ class _Planner:
             computed = [n for n, one in tensors.items() if not one.is_splat]
             if any(self.nodes[n].meta.device != self.device for n in computed):
                 raise UnsupportedError(f"its graph is compiled for {self.device}")
-            self.computed += computed
+            self.computed.update(computed)
             self.splats.update({n: one.source for n, one in tensors.items() if one.is_splat})
         if _names_a_place(node) and (base := self.get_source(node)) < self.graph.num_inputs:
             self.admitted[base] = True
         self.lowerer.values.update(values)
         self.done.update(values)
+
+    def add_write(self, number: int) -> bool:
+        """Leaves a `copy_` to the open program, if that computes its source."""
+        node = self.nodes[number]
+        if node.target is not torch.ops.aten.copy_.default or len(node.inputs) != 2:
+            return False
+        target, source = node.inputs
+        meta = self.nodes[target].meta
+        self.done.add(number)
+        if not (
+            target < self.graph.num_inputs
+            and self.bases.get(source, source) in self.computed
+            and isinstance(meta, Meta)
+            and (meta.device, meta.size > 0) == (self.device, True)
+            and is_dense(meta.shape, meta.strides, meta.order)
+            and not self.is_needed_later(target)
+        ):
+            self.done.remove(number)
+            return False
+        # It becomes an argument, even if nothing reads it.
+        self.lowerer.get(target)
+        value = self.lowerer.builder.convert(self.lowerer.get(source), meta.dtype)
+        self.lowerer.values[number] = value.broadcast(meta.shape)
+        self.computed.add(number)
+        self.writes[number] = target
+        return True
 
     def run_in_eager(self, number: int) -> None:
         for one in self.nodes[number].inputs:
@@ -201,7 +232,7 @@ class _Planner:
 
     def plan(self) -> Plan:
         for number, node in enumerate(self.nodes):
-            if number in self.done:
+            if number in self.done or self.add_write(number):
                 continue
             if _writes(node):
                 self.settle()
@@ -214,6 +245,7 @@ class _Planner:
                 if not self.is_for_host(node.meta):
                     self.fallbacks.setdefault(str(node.target), str(reason))
                 self.run_in_eager(number)
+        self.close()
         for number in sorted(self.returned):
             self.fetch(number)
         self.steps[:0] = [Admit(n, self.nodes[n].meta, pin) for n, pin in self.admitted.items()]

@@ -43,6 +43,11 @@ def get_limits(dtype: DType) -> tuple[Number, Number]:
     return (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
 
 
+def quote(text: str) -> str:
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\%' else f"\\{b:02X}" for b in text.encode())
+    return f'"{"".join(plain)}"'
+
+
 class Body:
     """The lines of a block."""
 
@@ -139,7 +144,7 @@ class Scalar:
         return self.body.emit(f"arith.select {self.name}, {names} : {ELEMENTS[dtype]}", dtype)
 
     def require(self, message: str) -> None:
-        self.body.lines.append(f'cf.assert {self.name}, "{message}"')
+        self.body.lines.append(f"cf.assert {self.name}, {quote(message)}")
 
     def is_nan(self) -> Scalar:
         return self.differs(self)

@@ -132,6 +132,16 @@ def _get_dlpack_dtype(dtype: Any) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
+class _Loaded:
+    launcher: _native.Launcher
+    # The results to allocate, as the program writes them; then any workspace.
+    made: list[int]
+    fresh: list[Meta]
+    # The place among the inputs of each result that is left there.
+    in_place: dict[int, int]
+
+
+@dataclass(frozen=True)
 class Program:
     """Compiled ops. PyTorch's allocator provides their results and their workspace."""
 
@@ -140,52 +150,61 @@ class Program:
     inputs: Sequence[int]
     input_metas: Sequence[Meta]
     outputs: dict[int, Meta]
+    # The input that each of the first outputs must end up in.
+    writes: dict[int, int]
 
     @functools.cached_property
-    def _loaded(self) -> tuple[_native.Launcher, list[Meta]]:
-        """The launcher, and what to allocate for it."""
+    def _loaded(self) -> _Loaded:
         is_gpu = self.device.type == "cuda"
         if is_gpu:
             # The runtime takes the thread's context, which PyTorch makes only on first use.
             torch.empty(1, device=self.device)
         job = Job(self.source, None, None, None, True)
         binary = build(job, _native.find_gpu() if is_gpu else None, (), "--bridge-lend-results")
-        if any(one.is_written for one in binary.arguments[: len(self.inputs)]):
+        places = {number: place for place, number in enumerate(self.inputs)}
+        writes = list(self.writes.items())
+        in_place = {writes[at][0]: places[writes[at][1]] for at in binary.in_place}
+        written = {place for place in places.values() if binary.arguments[place].is_written}
+        if written - set(in_place.values()):
             raise RunError("a fault in Heddle: the compiled graph would write to an input")
-        fresh = [_make_dense(meta) for meta in self.outputs.values()]
+        made = [number for number in self.outputs if number not in in_place]
+        fresh = [_make_dense(self.outputs[number]) for number in made]
         slots = [one.slot for one in binary.arguments]
         if binary.workspace_bytes:
             fresh.append(Meta((binary.workspace_bytes,), (1,), 0, torch.uint8, self.device))
             slots.append(-1)
         forms = [
-            (
-                slot,
-                _get_dlpack_dtype(meta.dtype),
-                meta.shape,
-                meta.strides,
-                meta.device != self.device,
-            )
-            for slot, meta in zip(slots, [*self.input_metas, *fresh], strict=True)
+            (slot, _get_dlpack_dtype(one.dtype), one.shape, one.strides, one.device != self.device)
+            for slot, one in zip(slots, [*self.input_metas, *fresh], strict=True)
         ]
         ordinal = self.device.index if is_gpu else -1
-        return _native.Launcher(binary.program, binary.num_slots, ordinal, forms), fresh
+        launcher = _native.Launcher(binary.program, binary.num_slots, ordinal, forms, [*written])
+        return _Loaded(launcher, made, fresh, in_place)
+
+    def _launch(self, arrays: list[Any]) -> None:
+        """Copies the inputs that do not suit, such as a slice that is not aligned."""
+        copied = set()
+        while unsuited := self._loaded.launcher(arrays):
+            for place in unsuited:
+                if place in copied or place >= len(self.inputs):
+                    raise RunError(f"cannot pass a {type(arrays[place]).__name__} to a kernel")
+                arrays[place] = _lay_out(arrays[place], self.input_metas[place], 0)
+                copied.add(place)
 
     def run(self, values: list[Any]) -> None:
         index = self.device.index
         is_current = self.device.type == "cpu" or index == torch.cuda.current_device()
         with _STAY if is_current else torch.cuda.device(index):
-            launcher, fresh = self._loaded
-            made = [_allocate(meta) for meta in fresh]
-            arrays = [values[number] for number in self.inputs] + made
-            # Such as a slice that is not aligned.
-            last = -1
-            while (unsuited := launcher(arrays)) >= 0:
-                if not last < unsuited < len(self.inputs):
-                    raise RunError(f"cannot pass a {type(arrays[unsuited]).__name__} to a kernel")
-                arrays[unsuited] = _lay_out(arrays[unsuited], self.input_metas[unsuited], 0)
-                last = unsuited
-        for (number, meta), dense, tensor in zip(self.outputs.items(), fresh, made, strict=False):
-            values[number] = tensor if dense is meta else _lay_out(tensor, meta, meta.offset)
+            loaded = self._loaded
+            made = [_allocate(meta) for meta in loaded.fresh]
+            self._launch(arrays := [values[number] for number in self.inputs] + made)
+        for number, dense, tensor in zip(loaded.made, loaded.fresh, made, strict=False):
+            meta = self.outputs[number]
+            is_final = dense is meta or number in self.writes
+            values[number] = tensor if is_final else _lay_out(tensor, meta, meta.offset)
+        for number, target in self.writes.items():
+            new = arrays[loaded.in_place[number]] if number in loaded.in_place else values[number]
+            values[number] = new if new is values[target] else values[target].copy_(new)
 
 
 Step = Admit | Eager | View | Fill | Program

@@ -77,3 +77,16 @@ def _gather(op: Op, x: Tensor, dim: int, index: Tensor, *_: object) -> Tensor:
     places: list[Input] = [*list_dims(index.shape)]
     places[dim] = check(op.builder, index, x.shape[dim])
     return _read(op, x, index.shape, places)
+
+
+@lowers("_assert_async _assert_async.msg")
+def _assert(op: Op, x: Tensor, message: str = "an assertion failed") -> Tensor:
+    def formula(element: Scalar) -> Scalar:
+        element.to(torch.bool).require(message)
+        return element
+
+    if x.size != 1:
+        raise UnsupportedError("its condition has several elements")
+    result = op.builder.map(x.shape, x.dtype, formula, x)
+    op.builder.kept.append(str(result.source))
+    return result

@@ -213,7 +213,9 @@ def _scale(formula: Formula, op: Op, a: Value, b: Value) -> Tensor:
 lowers("add.Tensor add.Scalar")(functools.partial(_add, operator.add))
 lowers("sub.Tensor sub.Scalar")(functools.partial(_add, operator.sub))
 lowers("mul.Tensor mul.Scalar")(functools.partial(_scale, operator.mul))
-lowers("div.Tensor div.Scalar")(functools.partial(_scale, operator.truediv))
+lowers("div.Tensor div.Scalar true_divide.Tensor true_divide.Scalar")(
+    functools.partial(_scale, operator.truediv)
+)
 lowers("pow.Tensor_Tensor pow.Scalar")(functools.partial(_scale, _power))
 
 

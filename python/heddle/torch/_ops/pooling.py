@@ -104,7 +104,8 @@ def _adapt(rank: int, is_back: bool, op: Op, x: Tensor, *_: object) -> Tensor:
 
 for rank in 2, 3:
     lowers(f"max_pool{rank}d_with_indices")(functools.partial(_max_pool, rank))
-    lowers(f"max_pool{rank}d_with_indices_backward")(functools.partial(_max_pool_backward, rank))
+    backward = f"max_pool{rank}d_with_indices_backward adaptive_max_pool{rank}d_backward"
+    lowers(backward)(functools.partial(_max_pool_backward, rank))
     lowers(f"avg_pool{rank}d")(functools.partial(_average_pool, rank))
     lowers(f"avg_pool{rank}d_backward")(functools.partial(_average_pool_backward, rank))
     lowers(f"_adaptive_avg_pool{rank}d")(functools.partial(_adapt, rank, False))
