@@ -60,14 +60,19 @@ def without_driver(tmp_path):
 
 @pytest.fixture(scope="session")
 def link_program(tmp_path_factory):
-    """Builds programs/NAME.mlir and NAME.c into an executable, as a user would."""
+    """Builds programs/NAME.mlir and NAME.c into an executable, as a user would.
+
+    With `is_stored`, the object is the one in programs/objects_1, which the first release compiled.
+    """
 
     @functools.cache
-    def link(name, device, *flags):
+    def link(name, device, *flags, is_stored=False):
         folder = tmp_path_factory.mktemp(name)
         kernel, main, program = folder / "kernel.o", folder / "main.o", folder / name
         source = PROGRAMS / f"{name}.mlir"
         tools.heddle("compile", source, *flags, "--emit=object", "--device", device, "-o", kernel)
+        if is_stored:
+            kernel = PROGRAMS / "objects_1" / f"{name}_{device}.o"
         strict_c = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
         setup = [
             f"-DDEVICE=HeddleDevice{device.title()}",

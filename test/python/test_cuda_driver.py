@@ -44,8 +44,9 @@ def test_run_compiles_for_the_gpu_at_hand(driver):
 
 
 @pytest.mark.links
-def test_object_loads_and_opts_in_once_and_uses_the_stream(driver, link_program):
-    driver.run(link_program("reverse", "cuda"), 0, 2, "0x50")
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_object_loads_and_opts_in_once_and_uses_the_stream(driver, link_program, is_stored):
+    driver.run(link_program("reverse", "cuda", is_stored=is_stored), 0, 2, "0x50")
 
     driver.assert_order("cuModuleGetFunction", "cuFuncSetAttribute", "cuLaunchKernel")
     assert driver.names.count("cuModuleLoadDataEx") == 1

@@ -41,18 +41,22 @@ def test_negative_size_is_refused(link_program):
     assert "negative" in run(link_program("scale", "cpu"), 100, -3, 8, 8, 50, status=2).stderr
 
 
-@pytest.mark.parametrize("count", [1, 1000])
-def test_buffer_and_scalar_results(link_program, count):
-    size, stride, last, *values = printed(link_program("squares", "cpu"), count)
+@pytest.mark.parametrize(("count", "is_stored"), [(1, False), (1000, False), (1000, True)])
+def test_buffer_and_scalar_results(link_program, count, is_stored):
+    size, stride, last, *values = printed(
+        link_program("squares", "cpu", is_stored=is_stored), count
+    )
     assert (size, stride, last) == (count, 1, (count - 1) ** 2)
     np.testing.assert_array_equal(values, np.arange(count) ** 2)
 
 
-@pytest.mark.parametrize(("flags", "offset"), [([], 1), ([SPECIALIZED], 0)])
-def test_dynamic_shared_memory(link_program, flags, offset):
+@pytest.mark.parametrize(
+    ("flags", "offset", "is_stored"), [([], 1, False), ([SPECIALIZED], 0, False), ([], 1, True)]
+)
+def test_dynamic_shared_memory(link_program, flags, offset, is_stored):
     expected = np.arange(offset + 2 * ROW)
     expected[offset:] = expected[offset:].reshape(2, ROW)[:, ::-1].ravel()
-    actual = printed(link_program("reverse", "cpu", *flags), offset, 3, 0)
+    actual = printed(link_program("reverse", "cpu", *flags, is_stored=is_stored), offset, 3, 0)
     np.testing.assert_array_equal(actual, expected)
 
 
