@@ -1,5 +1,7 @@
 #include "Elements.h"
+#include "Analysis/Aliasing.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -11,12 +13,27 @@ static ArrayRef<int64_t> getShape(Value tensor) {
   return cast<RankedTensorType>(tensor.getType()).getShape();
 }
 
+/// Whether `view` is the last use of a buffer that its block has made.
+static bool isFinal(bufferization::ToTensorOp view) {
+  auto alloc = view.getBuffer().getDefiningOp<memref::AllocOp>();
+  Block *block = view->getBlock();
+  if (!alloc || alloc->getBlock() != block || view.getWritable())
+    return false;
+  std::optional<SmallVector<Operation *>> users = findAllUsers(alloc);
+  return users && llvm::all_of(*users, [&](Operation *user) {
+           Operation *top = block->findAncestorOpInBlock(*user);
+           return user == view || (top && top->isBeforeInBlock(view) &&
+                                   !isa<bufferization::ToTensorOp>(user));
+         });
+}
+
 bool heddle::standsForBuffer(Value tensor) {
   while (isa_and_present<tensor::CastOp, tensor::CollapseShapeOp,
                          tensor::ExpandShapeOp, tensor::ExtractSliceOp>(
       tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
-  return tensor.getDefiningOp<bufferization::ToTensorOp>();
+  auto view = tensor.getDefiningOp<bufferization::ToTensorOp>();
+  return view && !isFinal(view);
 }
 
 bool heddle::coversOutput(linalg::LinalgOp op, OpOperand &output) {

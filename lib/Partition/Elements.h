@@ -37,7 +37,7 @@ enum class Derivation : uint8_t {
 
 Derivation getDerivation(mlir::Operation *op);
 
-/// Whether `tensor` is a view of a buffer, which may change after it is made.
+/// Whether `tensor` is a view of a buffer that may change after it is made.
 bool standsForBuffer(mlir::Value tensor);
 
 /// Whether `op` sets each element of `output` exactly once.

@@ -101,6 +101,34 @@ def test_a_product_reads_anothers_narrowed_and_reshaped_result(run, rows, operan
     assert re.findall(r"call @.* : \(memref<(\w+)>", stage)[1:] == [operand]
 
 
+@pytest.mark.on_device
+@pytest.mark.parametrize("is_reused", [False, True])
+def test_a_view_of_a_buffer_is_read_in_place_unless_that_changes(run, is_reused):
+    reuse = "linalg.fill ins(%zero : f32) outs(%buffer : memref<64xf32>)" if is_reused else ""
+    source = f"""
+    !wide = tensor<4x64xf32>
+    func.func @f(%a: memref<64xf32>, %i: index, %b: !wide) -> !wide {{
+      %zero = arith.constant 0.0 : f32
+      %buffer = memref.alloc() : memref<64xf32>
+      linalg.copy ins(%a : memref<64xf32>) outs(%buffer : memref<64xf32>)
+      memref.store %zero, %buffer[%i] : memref<64xf32>
+      %row = bufferization.to_tensor %buffer restrict : memref<64xf32> to tensor<64xf32>
+      %empty = tensor.empty() : !wide
+      %rows = linalg.broadcast ins(%row : tensor<64xf32>) outs(%empty : !wide) dimensions = [0]
+      {reuse}
+      %flat = tensor.collapse_shape %rows [[0, 1]] : !wide into tensor<256xf32>
+      %tall = tensor.expand_shape %flat [[0, 1]] output_shape [64, 4]
+        : tensor<256xf32> into tensor<64x4xf32>
+      %r = linalg.transpose ins(%tall : tensor<64x4xf32>) outs(%b : !wide) permutation = [1, 0]
+      return %r : !wide
+    }}"""
+    a = floats(64)
+    rows = np.tile(np.where(np.arange(64) == 5, 0, a), 4)
+    same(run(source, a, 5, floats(4, 64))["result0"], rows.reshape(64, 4).T)
+    stage = tools.heddle("map", run.source, "--stop-after=partition").stdout
+    assert bool(re.search(r"call @.*4x64xf32>.*call @.*4x64xf32>", stage, re.DOTALL)) == is_reused
+
+
 def test_a_long_chain(tmp_path):
     source = tmp_path / "chain.mlir"
     unroll = "--pass-pipeline=builtin.module(func.func(affine-loop-unroll{unroll-factor=-1}))"
