@@ -106,3 +106,20 @@ def test_ops_in_eager_see_neither_autograd_nor_autocast():
 
     x = torch.randn(3, 3, requires_grad=True)
     assert [is_traced(measure, x, verify=verify) for _ in range(2)] == [True, False]
+
+
+def test_a_patched_pytorch_neither_takes_nor_leaves_a_trace(monkeypatch):
+    def normalize(x):
+        return F.softmin(x, 0)
+
+    x = torch.arange(4.0)
+    assert is_traced(normalize, x)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.Tensor, "softmax", lambda x, dim: x.exp())
+        assert is_traced(normalize, x)
+    assert not is_traced(normalize, x)
+
+
+def test_a_change_of_an_inputs_strides_is_not_hidden():
+    for x in torch.arange(4.0).view(2, 2), torch.arange(4.0).view(2, 2).t():
+        assert is_traced(lambda x: torch.as_strided_(x, (2, 2), (2, 1)) + 1, x.clone())

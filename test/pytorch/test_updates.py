@@ -6,6 +6,8 @@ import pytest
 import torch
 from matching import assert_same, compile
 
+import heddle
+
 
 def list_eager_ops(function, *inputs):
     function(*inputs)
@@ -65,6 +67,55 @@ def test_autograd_notices_the_change():
     compile(lambda x: x.mul_(2).sum())(x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.backward()
+
+
+def test_autograd_notices_a_change_by_the_backward_pass():
+    class Spoil(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, other):
+            context.save_for_backward(other)
+            return x * 1
+
+        @staticmethod
+        def backward(context, gradient):
+            context.saved_tensors[0].mul_(10)
+            return gradient, None
+
+    x, other = torch.ones(2, requires_grad=True), torch.ones(2)
+    y = compile(lambda *given: Spoil.apply(*given))(x * other, other)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_gradients_come_from_a_buffer_as_it_was():
+    def scale(x, buffer):
+        y = x * (buffer + 1) * buffer.split(1)[1].exp2()
+        buffer.mul_(2)
+        return y.sum()
+
+    x = torch.ones(2, requires_grad=True)
+    assert torch.autograd.grad(compile(scale)(x, torch.ones(2)), x)[0].tolist() == [4, 4]
+
+
+def test_a_failed_assertion_stops_the_write_after_it():
+    def step(x, change):
+        new = x - change
+        torch._assert_async(new.isfinite().all(), "diverged")
+        x.copy_(new)
+
+    x = torch.ones(2)
+    with pytest.raises(heddle.RunError, match="diverged"):
+        compile(step)(x, torch.tensor([1, torch.nan]))
+    assert x.tolist() == [1, 1]
+
+
+def test_an_input_is_read_before_its_memory_is_freed():
+    def take(x):
+        doubled = x * 2
+        x.untyped_storage().resize_(0)
+        return doubled
+
+    assert compile(take)(torch.ones(2)).tolist() == [2, 2]
 
 
 def make_program(seed):

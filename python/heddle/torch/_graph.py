@@ -108,7 +108,8 @@ class Graph:
             value = node.meta.get("val")
             if getattr(node.target, "overloadpacket", None) is torch.ops.aten._assert_async:
                 # It has no result, and stands for its condition.
-                value = node.args[0].meta.get("val")
+                condition = node.args[0].meta["val"]
+                value = None if condition.dim() else condition
             if node.op == "get_attr":
                 value = functools.reduce(getattr, node.target.split("."), module)
                 self.add_constant(number, value)

@@ -66,7 +66,10 @@ def _add_argument(builder: Builder, meta: Meta, is_by_value: bool) -> tuple[str,
 
 def _writes(node: Node) -> bool:
     """AOTAutograd leaves only the writes to inputs, near the end."""
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return False
+    schema = node.target._schema
+    return bool(schema.is_mutable or schema.name == "inductor::resize_storage_bytes_")
 
 
 def _names_a_place(node: Node) -> bool:
@@ -208,6 +211,8 @@ class _Planner:
             and (meta.device, meta.size > 0) == (self.device, True)
             and is_dense(meta.shape, meta.strides, meta.order)
             and not self.is_needed_later(target)
+            # An assertion must be able to stop the write.
+            and not self.lowerer.builder.kept
         ):
             self.done.remove(number)
             return False

@@ -205,6 +205,9 @@ class Program:
         for number, target in self.writes.items():
             new = arrays[loaded.in_place[number]] if number in loaded.in_place else values[number]
             values[number] = new if new is values[target] else values[target].copy_(new)
+        if loaded.in_place:
+            # AOTAutograd does this only for a forward graph.
+            torch.autograd.graph.increment_version([values[number] for number in loaded.in_place])
 
 
 Step = Admit | Eager | View | Fill | Program

@@ -4,6 +4,7 @@ PyTorch's own cache of traces takes longer to compute its key than GPT-2 takes t
 """
 
 import functools
+import inspect
 import io
 import pickle
 import sys
@@ -76,18 +77,31 @@ def _identify_code() -> list[bytes]:
     return [f"{torch.__version__} {torch.version.git_version}".encode(), *ours]
 
 
+def _is_patched() -> bool:
+    """Whether one of PyTorch's functions has been replaced, which the others may call."""
+    home = str(Path(torch.__file__).parent)
+    return any(
+        isinstance(value, functools.partial)
+        or (inspect.isfunction(value) and not value.__code__.co_filename.startswith(home))
+        for space in (torch, torch.functional, torch.nn.functional, torch.Tensor)
+        for name, value in vars(space).items()
+        if not name.startswith("_") or name.endswith("__")
+    )
+
+
 def _describe_state(examples: Sequence[Any]) -> str:
     """What tracing consults, such as for the kind of attention, besides the graph."""
     cuda = torch.backends.cuda
     kinds = cuda.flash_sdp_enabled, cuda.mem_efficient_sdp_enabled, cuda.cudnn_sdp_enabled
     switches = *kinds, cuda.fp16_bf16_reduction_math_sdp_allowed, torch.is_inference_mode_enabled
-    gpus = sorted({one.device.index for one in examples if one.is_cuda})
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    gpus += sorted({one.device.index for one in examples if one.is_cuda})
     state = [
         GlobalStateGuard().__getstate__(),
         torch._functorch.config.save_config_portable(),
         [is_on() for is_on in switches],
         [torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled],
-        [torch.cuda.get_device_capability(gpu) for gpu in gpus],
+        [(gpu, torch.cuda.get_device_capability(gpu)) for gpu in gpus],
         [one.requires_grad for one in examples],
     ]
     return repr(state)
@@ -95,18 +109,19 @@ def _describe_state(examples: Sequence[Any]) -> str:
 
 def make_key(module: Any, examples: Sequence[Any]) -> list[bytes] | None:
     """For a graph from Dynamo that has static shapes, plain tensors and only PyTorch's own ops."""
-    nodes = module.graph.nodes
+    nodes, given = module.graph.nodes, [describe(one) for one in examples]
     if (
         any(node.op not in _PLAIN_NODES for node in nodes)
         or any(type(one) not in (torch.Tensor, torch.nn.Parameter) for one in examples)
-        or not all(map(describe, examples))
+        or not all(given)
+        or _is_patched()
         or torch._C._are_functorch_transforms_active()
     ):
         return None
-    # The sizes that Dynamo saw in between follow from these, the ops and the state.
-    inputs = [describe(node.meta["example_value"]) for node in nodes if node.op == "placeholder"]
+    # These may be symbolic, and show what the graph has done to the inputs' shapes.
+    traced = [describe(node.meta["example_value"]) for node in nodes if node.op == "placeholder"]
     calls = [(node.name, node.op, node.target, node.args, node.kwargs) for node in nodes]
-    graph = _KeyPickler.write([inputs, calls])
+    graph = _KeyPickler.write([given, traced, calls])
     return [*_identify_code(), _describe_state(examples).encode(), graph] if graph else None
 
 

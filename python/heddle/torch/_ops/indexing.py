@@ -85,8 +85,6 @@ def _assert(op: Op, x: Tensor, message: str = "an assertion failed") -> Tensor:
         element.to(torch.bool).require(message)
         return element
 
-    if x.size != 1:
-        raise UnsupportedError("its condition has several elements")
     result = op.builder.map(x.shape, x.dtype, formula, x)
     op.builder.kept.append(str(result.source))
     return result
