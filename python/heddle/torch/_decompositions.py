@@ -15,10 +15,10 @@ from heddle.torch._table import LOWERINGS
 _MORE = """
     _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional _log_softmax
     _native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training _softmax adaptive_max_pool2d batch_norm_backward elu gelu
-    grid_sampler_2d hardtanh leaky_relu linalg_vector_norm native_batch_norm native_group_norm
-    native_layer_norm upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d
-    upsample_nearest2d upsample_nearest3d upsample_nearest2d_backward upsample_trilinear3d
+    _native_batch_norm_legit_no_training _softmax batch_norm_backward elu gelu grid_sampler_2d
+    hardtanh leaky_relu linalg_vector_norm native_batch_norm native_group_norm native_layer_norm
+    upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
+    upsample_nearest3d upsample_nearest2d_backward upsample_trilinear3d
 """
 
 

@@ -83,6 +83,14 @@ def _encode(given: dict[str, Any]) -> Any:
     return x
 
 
+def _pool_evenly(given: dict[str, Any]) -> Any:
+    x, counts = given.values()
+    pairs = list(zip(x.shape[-2:], counts, strict=True))
+    if any(count == 0 or size % count for size, count in pairs):
+        return NotImplemented
+    return torch.ops.aten.max_pool2d_with_indices(x, [size // count for size, count in pairs])
+
+
 def _apply_to_each(function: Callable[..., Any], given: dict[str, Any]) -> Any:
     values = given.values()
     count = max(len(one) for one in values if isinstance(one, list | tuple))
@@ -115,6 +123,7 @@ for name, function in _FOR_EACH.items():
     overloads = " ".join(f"_foreach_{name}.{kind}" for kind in kinds)
     _add(overloads, functools.partial(_apply_to_each, function))
 _add(" ".join(f"{name}_backward" for name in attention.NAMES), _attend_backward)
+_add("adaptive_max_pool2d", _pool_evenly)
 _add("_transformer_encoder_layer_fwd", _encode)
 _add(
     "_weight_norm_interface_backward",
