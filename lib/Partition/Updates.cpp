@@ -82,7 +82,8 @@ static void updateArguments(func::FuncOp function) {
   for (auto [number, type] : llvm::enumerate(function.getResultTypes()))
     if (function.getResultAttr(number, name)) {
       auto buffer = dyn_cast<MemRefType>(type);
-      marked.emplace_back(isDense(buffer) ? buffer.getNumElements() : 0, number);
+      marked.emplace_back(isDense(buffer) ? buffer.getNumElements() : 0,
+                          number);
     }
   // Each copy goes before those made so far, and the large ones matter most.
   llvm::sort(marked);
