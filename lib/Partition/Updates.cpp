@@ -66,12 +66,14 @@ static bool update(OpOperand &result, BlockArgument argument) {
     return true;
   }
   // As early as may be, where it can join the kernel that computes the result.
-  Operation *last = alloc;
-  for (Operation *op : llvm::concat<Operation *>(*old, fresh ? *fresh : *old))
-    if (last->isBeforeInBlock(op))
-      last = op;
-  builder.setInsertionPoint(fresh ? last->getNextNode()
-                                  : block.getTerminator());
+  builder.setInsertionPoint(block.getTerminator());
+  if (fresh) {
+    Operation *last = alloc;
+    for (Operation *op : llvm::concat<Operation *>(*old, *fresh))
+      if (last->isBeforeInBlock(op))
+        last = op;
+    builder.setInsertionPointAfter(last);
+  }
   linalg::CopyOp::create(builder, alloc.getLoc(), alloc.getResult(), place);
   return true;
 }
