@@ -27,15 +27,14 @@ static auto &getLoans() {
 
 /// Events cannot be asked during a capture, and a graph's arrays are for its
 /// owner to keep.
-static bool isCapturing(void *stream) {
-  int status = 0;
-  return !runtime::getCudaDriver().call("cuStreamIsCapturing", stream,
-                                        &status) ||
-         status != 0;
+static bool findCapture(void *stream, int *status) {
+  return runtime::getCudaDriver().call("cuStreamIsCapturing", stream, status);
 }
 
 void python::holdUntilDone(nb::object objects, void *stream) {
-  if (isCapturing(stream))
+  int capture = 0;
+  require(findCapture(stream, &capture));
+  if (capture != 0)
     return;
   runtime::CudaDriver &driver = runtime::getCudaDriver();
   void *event = nullptr;
@@ -46,7 +45,9 @@ void python::holdUntilDone(nb::object objects, void *stream) {
 
 void python::releaseFinished(void *stream) {
   auto &all = getLoans();
-  if (all.empty() || isCapturing(stream))
+  int capture = 0;
+  // A destructor calls this too, so a failure just leaves the loans for later.
+  if (all.empty() || !findCapture(stream, &capture) || capture != 0)
     return;
   runtime::CudaDriver &driver = runtime::getCudaDriver();
   // Letting go may run Python, and so other calls; it comes last.

@@ -295,6 +295,19 @@ def test_an_array_lives_until_its_stream_is_done_with_it(heddle, gpu):
 
 
 @on_mock
+def test_a_call_that_cannot_hold_its_arrays_fails(heddle, gpu):
+    kernel, x, y = heddle.compile(SAXPY), gpu.array(random(64)), gpu.array(random(64))
+    counts = []
+    for _ in range(3):
+        kernel(2, x, y, stream=STREAM)
+        counts.append(len(calls := names(gpu.log.read_text().splitlines())))
+    assert calls[-3:] == ["cuStreamIsCapturing", "cuEventCreate", "cuEventRecord"]
+    os.environ["MOCK_CUDA_FAIL_AT"] = str(2 * counts[2] - counts[1] - 2)
+    with pytest.raises(heddle.RunError, match="cuStreamIsCapturing"):
+        kernel(2, x, y, stream=STREAM)
+
+
+@on_mock
 def test_a_kernel_is_compiled_for_the_gpu_that_is_current(heddle, gpu):
     for ordinal, chip in enumerate(["90", "80"]):
         os.environ["MOCK_CUDA_CHIP"] = chip
