@@ -1,5 +1,7 @@
 """The cache of traces must give a graph only to the same computation."""
 
+import functools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -108,14 +110,33 @@ def test_ops_in_eager_see_neither_autograd_nor_autocast():
     assert [is_traced(measure, x, verify=verify) for _ in range(2)] == [True, False]
 
 
-def test_a_patched_pytorch_neither_takes_nor_leaves_a_trace(monkeypatch):
+class Exponential:
+    def __get__(self, x, owner):
+        return self if x is None else functools.partial(self, x)
+
+    def __call__(self, x, dim):
+        return x.exp()
+
+
+@pytest.mark.parametrize(
+    "replacement",
+    [
+        lambda x, dim: x.exp(),
+        Exponential(),
+        functools.partialmethod(lambda x, dim: x.exp()),
+        property(lambda x: lambda dim: x.exp()),
+        torch.Tensor.log_softmax,
+    ],
+    ids=["function", "object", "partial method", "property", "another of its own"],
+)
+def test_a_patched_pytorch_shares_no_trace_with_a_plain_one(monkeypatch, replacement):
     def normalize(x):
         return F.softmin(x, 0)
 
     x = torch.arange(4.0)
     assert is_traced(normalize, x)
     with monkeypatch.context() as patch:
-        patch.setattr(torch.Tensor, "softmax", lambda x, dim: x.exp())
+        patch.setattr(torch.Tensor, "softmax", replacement)
         assert is_traced(normalize, x)
     assert not is_traced(normalize, x)
 

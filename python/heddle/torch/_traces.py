@@ -10,6 +10,7 @@ import pickle
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 import torch
@@ -77,16 +78,27 @@ def _identify_code() -> list[bytes]:
     return [f"{torch.__version__} {torch.version.git_version}".encode(), *ours]
 
 
-def _is_patched() -> bool:
-    """Whether one of PyTorch's functions has been replaced, which the others may call."""
-    home = str(Path(torch.__file__).parent)
-    return any(
-        isinstance(value, functools.partial)
-        or (inspect.isfunction(value) and not value.__code__.co_filename.startswith(home))
+def _list_functions() -> list[tuple[str, Any]]:
+    """PyTorch's functions call each other by these names, which anyone may bind anew."""
+    return [
+        (name, value)
         for space in (torch, torch.functional, torch.nn.functional, torch.Tensor)
         for name, value in vars(space).items()
-        if not name.startswith("_") or name.endswith("__")
-    )
+        if (not name.startswith("_") or name.endswith("__")) and not inspect.isclass(value)
+        if callable(value) or hasattr(type(value), "__get__")
+    ]
+
+
+def _is_foreign(function: Any) -> bool:
+    if isinstance(function, property):
+        return _is_foreign(function.fget)
+    if isinstance(function, MethodType | classmethod | staticmethod):
+        return _is_foreign(function.__func__)
+    if isinstance(function, functools._lru_cache_wrapper):
+        return _is_foreign(function.__wrapped__)
+    if inspect.isfunction(function):
+        return not function.__code__.co_filename.startswith(torch.__path__[0])
+    return type(function).__module__.partition(".")[0] not in ("builtins", "torch", "typing")
 
 
 def _describe_state(examples: Sequence[Any]) -> str:
@@ -103,6 +115,7 @@ def _describe_state(examples: Sequence[Any]) -> str:
         [torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled],
         [(gpu, torch.cuda.get_device_capability(gpu)) for gpu in gpus],
         [one.requires_grad for one in examples],
+        [(name, getattr(one, "__name__", None)) for name, one in _list_functions()],
     ]
     return repr(state)
 
@@ -114,7 +127,7 @@ def make_key(module: Any, examples: Sequence[Any]) -> list[bytes] | None:
         any(node.op not in _PLAIN_NODES for node in nodes)
         or any(type(one) not in (torch.Tensor, torch.nn.Parameter) for one in examples)
         or not all(given)
-        or _is_patched()
+        or any(_is_foreign(function) for _, function in _list_functions())
         or torch._C._are_functorch_transforms_active()
     ):
         return None
