@@ -67,6 +67,15 @@ def test_batched_gradients_are_refused():
         torch.autograd.functional.jacobian(compile(torch.sin), torch.ones(3), vectorize=True)
 
 
+def test_dual_tensors_are_refused_by_a_graph_that_was_traced_without():
+    double, x = compile(lambda x: x * 2), torch.ones(1)
+    double(x)
+    with torch.autograd.forward_ad.dual_level():
+        assert double(x) == 2
+        with pytest.raises(heddle.RunError, match="dual tensors"):
+            double(torch.autograd.forward_ad.make_dual(x, x))
+
+
 def test_jagged_tensors():
     double = compile(lambda x: x * 2)
     for lengths in (2, 4), (3, 5):
@@ -95,6 +104,17 @@ def test_results_share_memory_just_where_eagers_do():
 
     x = torch.randn(3, 4)
     assert find_sharing(compile(look)(x)) == find_sharing(look(x))
+
+
+def test_an_op_with_nothing_to_do_still_makes_a_copy():
+    x = torch.ones(1, 2, 1, 1)
+    compile(lambda x: F.channel_shuffle(x, 1))(x).zero_()
+    assert x.all()
+
+
+def test_a_write_through_a_view_that_overlaps_itself_is_kept():
+    with pytest.warns(heddle.torch.FallbackWarning, match="may share memory"):
+        assert_same(lambda x: x.as_strided((2, 4), (2, 1))[0].mul_(-1).sum(), torch.arange(6.0))
 
 
 def test_a_later_call_leaves_earlier_results_alone():
@@ -169,6 +189,23 @@ def test_a_bad_index_or_divisor_is_an_error_and_the_next_call_works(function):
     with pytest.raises(heddle.RunError, match=r"out of range|divided by zero"):
         compiled(x, torch.tensor([4]))
     torch.testing.assert_close(compiled(x, torch.tensor([3])), function(x, torch.tensor([3])))
+
+
+@pytest.mark.parametrize("bad", [-1, 4])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, at: x.index_add(1, at, x[:, :1], alpha=2),
+        lambda x, at: x.index_copy(1, at, x[:, :1]),
+        lambda x, at: F.max_unpool1d(x[:, :2], torch.stack([at, at * 0]).repeat(1, 2).tril(), 2),
+    ],
+    ids=["index_add", "index_copy", "max_unpool"],
+)
+def test_an_index_wraps_or_reaches_another_row_only_where_eagers_does(function, bad):
+    x = torch.randn(2, 1).repeat(1, 4)
+    assert_same(function, x, torch.tensor([3]))
+    with pytest.raises(heddle.RunError, match="out of range"):
+        compile(function)(x, torch.tensor([bad]))
 
 
 def test_deterministic_mode_adds_in_order():

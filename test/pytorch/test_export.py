@@ -53,12 +53,19 @@ def test_one_tensor_may_stand_for_two_inputs():
     np.testing.assert_array_equal(kernel(x, y), x - y)
 
 
+def test_a_place_in_an_inputs_memory_counts_from_where_eagers_does():
+    model, x = Calling(lambda x: x.as_strided((2,), (1,), 3) + 1), torch.arange(8.0)[2:]
+    kernel = heddle.compile(heddle.torch.export(model, [x]), device="cpu")
+    np.testing.assert_array_equal(kernel(x), model(x))
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
         (Calling(torch.linalg.det), "cannot export aten._linalg_det"),
         (Calling(lambda x: (x, 3)), "result 1 is no tensor"),
         (Calling(lambda x: x.add_(1)), "changes inputs_0"),
+        (Calling(lambda x: object()), "cannot trace the model"),
         (nn.BatchNorm1d(3), "changes running_mean"),
     ],
 )

@@ -43,6 +43,13 @@ def test_nans_and_infinities(device):
     assert_same(meet, EDGES, device=device)
 
 
+def test_a_term_of_a_product_that_counts_for_nothing_is_not_read(device):
+    def add(x, nans):
+        return torch.addmm(x, nans, x, alpha=0), torch.addmm(nans, x, x, beta=0)
+
+    assert_same(add, torch.randn(2, 2), torch.full([2, 2], math.nan), device=device)
+
+
 def test_integers_divide_and_shift_as_in_eager(device):
     def divide(a, b):
         return a // b, a % b, a.fmod(b), a.div(b, rounding_mode="trunc"), a << b, a >> b, a**2

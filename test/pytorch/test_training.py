@@ -69,6 +69,22 @@ def test_a_hook_may_change_the_strides_of_saved_tensors():
         torch.testing.assert_close(*(torch.autograd.grad(y, w, seed) for y in (ours, theirs)))
 
 
+@pytest.mark.parametrize("changed", ["input", "weight", "result"])
+def test_autograd_sees_a_change_to_what_a_saved_view_shares(changed):
+    x, weight = torch.ones(1, 2, 2, requires_grad=True), torch.ones(3, 2, requires_grad=True)
+    result = compile(lambda x, weight: (x @ weight.t()).exp())(x, weight)
+    with torch.no_grad():
+        {"input": x, "weight": weight, "result": result}[changed].mul_(5)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+def test_a_result_that_is_not_saved_may_be_changed():
+    x, weight = torch.ones(1, 2, 2), torch.ones(3, 2, requires_grad=True)
+    compile(lambda x, weight: x @ weight.t())(x, weight).mul_(5).sum().backward()
+    assert torch.equal(weight.grad, torch.full([3, 2], 10.0))
+
+
 def test_gradients_whose_memory_does_not_hold_their_values():
     triple, x, seed = compile(lambda x: x * 3), torch.randn(4, requires_grad=True), torch.randn(4)
     assert torch.equal(*torch.autograd.grad(triple(x), x, torch._neg_view(seed)), -3 * seed)

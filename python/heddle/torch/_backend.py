@@ -9,9 +9,10 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.schemas import MutationType
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.autograd import forward_ad
 from torch.utils.checkpoint import CheckpointPolicy
 
-from heddle._errors import ArgumentError, CompileWarning
+from heddle._errors import ArgumentError, CompileWarning, RunError
 from heddle.torch import _traces
 from heddle.torch._decompositions import get_decompositions
 from heddle.torch._graph import Graph
@@ -19,6 +20,11 @@ from heddle.torch._planner import FallbackWarning, Plan, make_plan
 from heddle.torch._table import Settings
 
 _MANY_SHAPES = 32
+
+
+def _has_tangent(value: Any) -> bool:
+    """No guard of Dynamo's keeps such a tensor from a graph that was traced without."""
+    return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
 
 
 class CompiledGraph:
@@ -32,6 +38,8 @@ class CompiledGraph:
         self._named: set[str] = set()
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, inputs)):
+            raise RunError("a kernel cannot take dual tensors; use `torch.func.jvp`, or eager")
         key = self._graph.read_symbols(inputs), Settings.read()
         return (self._plans.get(key) or self._add_plan(key)).run(inputs)
 

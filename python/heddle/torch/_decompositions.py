@@ -22,6 +22,20 @@ _MORE = """
 """
 
 
+def _keep_fresh(target: Any, decompose: Callable[..., Any]) -> Callable[..., Any]:
+    """A decomposition with nothing to do may return its argument, where eager makes a copy."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = decompose(*args, **kwargs)
+        is_shared = isinstance(result, torch.Tensor) and any(
+            isinstance(one, torch.Tensor) and torch._C._is_alias_of(result, one) for one in args
+        )
+        return result.clone() if is_shared else result
+
+    may_share = any(one.alias_info for one in target._schema.returns)
+    return decompose if may_share or torch._export.utils._is_cia_op(target) else call
+
+
 @functools.cache
 def _make_table() -> dict[Any, Callable[..., Any]]:
     more = [
@@ -30,7 +44,7 @@ def _make_table() -> dict[Any, Callable[..., Any]]:
     table = {**_decomp.core_aten_decompositions(), **_decomp.get_decompositions(more)}
     # Random ops stay whole, and so draw the numbers that they do in eager.
     return {
-        target: function
+        target: _keep_fresh(target, function)
         for target, function in table.items()
         if target not in LOWERINGS
         and (

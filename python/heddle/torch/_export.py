@@ -24,9 +24,12 @@ def export(model: Any, inputs: Sequence[Any], weights: str | os.PathLike[str] | 
     """
     inputs = (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs)
     # One tensor that is given twice must still make two arguments.
-    inputs = torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), inputs)
-    with torch.no_grad():
-        program = torch.export.export(model, inputs).run_decompositions(get_decompositions())
+    inputs = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, inputs)
+    try:
+        with torch.no_grad():
+            program = torch.export.export(model, inputs).run_decompositions(get_decompositions())
+    except Exception as error:
+        raise CompileError(f"`torch.export` cannot trace the model: {error!r}") from error
     for output in program.graph_signature.output_specs:
         if output.kind != OutputKind.USER_OUTPUT:
             raise CompileError(f"the model changes {output.target}; use eval mode, or a copy")

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from heddle._types import may_repeat
 from heddle.torch import _ops  # noqa: F401 (fills the table)
 from heddle.torch._builder import Builder
 from heddle.torch._graph import Meta, Node, resolve
@@ -55,6 +56,8 @@ class Lowerer:
         first = next(filter(None, outs), None)
         if first is None:
             raise UnsupportedError("its result's type is not supported, or its size is not known")
+        if node.target not in VIEWS and may_repeat(first.shape, first.strides):
+            raise UnsupportedError("the elements of its result may share memory")
         given = list(bind(node.target, node.args, node.kwargs).values())
         arguments = resolve(given, self.get)
         metas = resolve(given, lambda one: self.nodes[one].meta)

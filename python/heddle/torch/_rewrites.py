@@ -1,4 +1,4 @@
-"""Decompositions of ops that models and optimizers need, and for which PyTorch has none."""
+"""Decompositions where PyTorch has none, or one that differs from eager."""
 
 import functools
 import math
@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import _decomp
+from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
 from heddle.torch._ops import attention
@@ -91,6 +93,23 @@ def _pool_evenly(given: dict[str, Any]) -> Any:
     return torch.ops.aten.max_pool2d_with_indices(x, [size // count for size, count in pairs])
 
 
+def _write_without_wrapping(target: Any, given: dict[str, Any]) -> Any:
+    """PyTorch's decomposition would count a negative index from the end, where eager fails."""
+    x, dim, index, source, *_ = given.values()
+    index = index.where(index >= 0, torch.iinfo(index.dtype).max)
+    scale = {"alpha": given["alpha"]} if "alpha" in given else {}
+    return _decomp.decomposition_table[target](x, dim, index, source, **scale)
+
+
+def _unpool(given: dict[str, Any]) -> Any:
+    """PyTorch's decomposition would let an index reach other channels."""
+    x, indices, sizes, *_ = given.values()
+    first = x.dim() - len(sizes)
+    planes = x.new_zeros(*x.shape[:first], math.prod(sizes))
+    result = planes.scatter(-1, indices.flatten(first), x.flatten(first)).unflatten(-1, sizes)
+    return result.contiguous(memory_format=suggest_memory_format(x)) if len(sizes) == 2 else result
+
+
 def _apply_to_each(function: Callable[..., Any], given: dict[str, Any]) -> Any:
     values = given.values()
     count = max(len(one) for one in values if isinstance(one, list | tuple))
@@ -123,6 +142,9 @@ for name, function in _FOR_EACH.items():
     overloads = " ".join(f"_foreach_{name}.{kind}" for kind in kinds)
     _add(overloads, functools.partial(_apply_to_each, function))
 _add(" ".join(f"{name}_backward" for name in attention.NAMES), _attend_backward)
+for name in "index_add", "index_copy":
+    _add(name, functools.partial(_write_without_wrapping, *find_overloads(name)))
+_add("max_unpool2d max_unpool3d", _unpool)
 _add("adaptive_max_pool2d", _pool_evenly)
 _add("_transformer_encoder_layer_fwd", _encode)
 _add(

@@ -86,7 +86,7 @@ class Admit:
 
 @dataclass(frozen=True)
 class View:
-    """Shares its base's memory, as in eager, without a chain of ops for autograd to record."""
+    """Shares its base's memory and version, by which autograd sees that a saved value changed."""
 
     number: int
     meta: Meta
@@ -98,8 +98,10 @@ class View:
         return [self.base]
 
     def run(self, values: list[Any]) -> None:
-        shape, strides = self.meta.shape, self.meta.strides
-        values[self.number] = _reinterpret_tensor(values[self.base], shape, strides, self.offset)
+        meta, base = self.meta, values[self.base]
+        view = base.as_strided(meta.shape, meta.strides, base.storage_offset() + self.offset)
+        # Autograd would forbid writes to a result that it knows for a view.
+        values[self.number] = view.detach()
 
 
 @dataclass(frozen=True)

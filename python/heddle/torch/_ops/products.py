@@ -32,9 +32,11 @@ def _product(op: Op, a: Tensor, b: Tensor, *_: object) -> Tensor:
 
 @lowers("addmm baddbmm")
 def _add_product(op: Op, bias: Tensor, a: Tensor, b: Tensor, beta: Number, alpha: Number) -> Tensor:
+    """A NaN in a term that counts for nothing is ignored."""
+
     def formula(total: Scalar, start: Scalar) -> Scalar:
         total = total if alpha == 1 else total * alpha
-        # A NaN in a bias that counts for nothing is ignored.
         return total + (start if beta == 1 else start.wide() * beta) if beta else total
 
-    return op.builder.map(op.out.shape, op.out.dtype, formula, _product(op, a, b), bias)
+    sums = _product(op, a, b) if alpha else Tensor.splat(0, op.out.shape, widen(op.out.dtype))
+    return op.builder.map(op.out.shape, op.out.dtype, formula, sums, bias)
