@@ -208,6 +208,13 @@ def test_an_index_wraps_or_reaches_another_row_only_where_eagers_does(function, 
         compile(function)(x, torch.tensor([bad]))
 
 
+def test_index_fill_counts_from_the_end():
+    def fill(x, at):
+        return x.index_fill(1, at, 2.0), x.index_fill(-1, at, x[0, 0])
+
+    assert_same(fill, torch.randn(2, 4), torch.tensor([-1, -4, 1]))
+
+
 def test_deterministic_mode_adds_in_order():
     at, terms = torch.zeros(300, dtype=torch.long), torch.randn(300) * torch.logspace(0, 6, 300)
     torch.use_deterministic_algorithms(True)

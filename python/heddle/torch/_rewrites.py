@@ -93,10 +93,12 @@ def _pool_evenly(given: dict[str, Any]) -> Any:
     return torch.ops.aten.max_pool2d_with_indices(x, [size // count for size, count in pairs])
 
 
-def _write_without_wrapping(target: Any, given: dict[str, Any]) -> Any:
-    """PyTorch's decomposition would count a negative index from the end, where eager fails."""
+def _write_slices(target: Any, given: dict[str, Any]) -> Any:
+    """Only `index_fill` counts a negative index from the end, but all three decompositions do."""
     x, dim, index, source, *_ = given.values()
-    index = index.where(index >= 0, torch.iinfo(index.dtype).max)
+    wraps = target.overloadpacket is torch.ops.aten.index_fill
+    other = index + torch.atleast_1d(x).size(dim) if wraps else torch.iinfo(index.dtype).max
+    index = index.where(index >= 0, other)
     scale = {"alpha": given["alpha"]} if "alpha" in given else {}
     return _decomp.decomposition_table[target](x, dim, index, source, **scale)
 
@@ -142,8 +144,8 @@ for name, function in _FOR_EACH.items():
     overloads = " ".join(f"_foreach_{name}.{kind}" for kind in kinds)
     _add(overloads, functools.partial(_apply_to_each, function))
 _add(" ".join(f"{name}_backward" for name in attention.NAMES), _attend_backward)
-for name in "index_add", "index_copy":
-    _add(name, functools.partial(_write_without_wrapping, *find_overloads(name)))
+for name in "index_add", "index_copy", "index_fill.int_Scalar", "index_fill.int_Tensor":
+    _add(name, functools.partial(_write_slices, *find_overloads(name)))
 _add("max_unpool2d max_unpool3d", _unpool)
 _add("adaptive_max_pool2d", _pool_evenly)
 _add("_transformer_encoder_layer_fwd", _encode)
