@@ -85,6 +85,32 @@ def test_a_result_that_is_not_saved_may_be_changed():
     assert torch.equal(weight.grad, torch.full([3, 2], 10.0))
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("view", [torch.t, lambda x: x[None], lambda x: x[1:, ::2]])
+def test_a_change_to_a_returned_view_leaves_the_saved_values_alone(view, dynamic):
+    x = torch.randn(3, 4, requires_grad=True)
+    compile(lambda x: view(x.exp()), dynamic=dynamic)(x).mul_(2).sum().backward()
+    torch.testing.assert_close(x.grad, *torch.autograd.grad(2 * view(x.exp()).sum(), x))
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda wrap, x, y: wrap(lambda x, y: (x + y.view(2, 3)).sin())(x, y),
+        lambda wrap, x, y: wrap(lambda x, y: x.view(1, 6) + y.view(1, 6))(x, y).sin(),
+        lambda wrap, x, y: (wrap(lambda x: x.view(6) + 1)(x) + wrap(lambda y: y + 1)(y)).sin(),
+    ],
+    ids=["a view of another", "two views of the one given", "one that two graphs get"],
+)
+def test_gradients_accumulate_in_memory_of_their_own(loss):
+    x, y = torch.zeros(2, 3, requires_grad=True), torch.zeros(6, requires_grad=True)
+    for _ in range(2):
+        loss(compile, x, y).sum().backward()
+    # Eager's own accumulation shares two views of one gradient.
+    once = torch.autograd.grad(loss(lambda function: function, x, y).sum(), [x, y])
+    torch.testing.assert_close([x.grad, y.grad], [2 * one for one in once])
+
+
 def test_gradients_whose_memory_does_not_hold_their_values():
     triple, x, seed = compile(lambda x: x * 3), torch.randn(4, requires_grad=True), torch.randn(4)
     assert torch.equal(*torch.autograd.grad(triple(x), x, torch._neg_view(seed)), -3 * seed)

@@ -1,6 +1,5 @@
 """What `torch.compile` calls."""
 
-import operator
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,12 +7,10 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.schemas import MutationType
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.autograd import forward_ad
-from torch.utils.checkpoint import CheckpointPolicy
 
 from heddle._errors import ArgumentError, CompileWarning, RunError
-from heddle.torch import _traces
+from heddle.torch import _traces, _training
 from heddle.torch._decompositions import get_decompositions
 from heddle.torch._graph import Graph
 from heddle.torch._planner import FallbackWarning, Plan, make_plan
@@ -55,19 +52,6 @@ class CompiledGraph:
             message = f"a graph has been compiled for {_MANY_SHAPES} sets of shapes; {remedy}"
             warnings.warn(message, CompileWarning, stacklevel=1)
         return plan
-
-
-def _partition(joint: Any, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch alone would let the backward pass compute again from an input that has changed."""
-    copy = torch.ops.aten.copy_.default
-    for write in joint.graph.find_nodes(op="call_function", target=copy):
-        readers = list(write.args[0].users)
-        for node in readers:
-            if node.target is operator.getitem or getattr(node.target, "is_view", False):
-                readers += node.users
-            elif node.target is not copy and node.meta.get("partitioner_tag") != "is_backward":
-                node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return min_cut_rematerialization_partition(joint, *args, **kwargs)
 
 
 def _needs_no_wrapper(graph: Graph, examples: Sequence[Any]) -> bool:
@@ -118,7 +102,7 @@ def backend(module: Any, examples: Sequence[Any], **settings: Any) -> Callable[.
         inference_compiler=compile_inference,
         decompositions=get_decompositions(),
         keep_inference_input_mutations=True,
-        partition_fn=_partition,
+        partition_fn=_training.partition,
     )
     wrapped: Callable[..., Any] = compiler(module, examples)
     if not key or not whole:
