@@ -256,8 +256,10 @@ class _Planner:
         self.steps[:0] = [Admit(n, self.nodes[n].meta, pin) for n, pin in self.admitted.items()]
         last = {one: place for place, step in enumerate(self.steps) for one in step.inputs}
         steps: list[tuple[Step, list[int]]] = [(step, []) for step in self.steps]
+        # Releasing takes time, and helps only if a later step allocates.
+        final = max((n for n, one in enumerate(self.steps) if not isinstance(one, View)), default=0)
         for number, place in last.items():
-            if number not in self.returned and place + 1 < len(steps):
+            if number not in self.returned and place < final:
                 steps[place][1].append(number)
         start = [
             node.meta if is_number(node) else self.graph.constants.get(number)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._C._dynamo.guards import _reinterpret_tensor
+from torch._C._dynamo.guards import _empty_strided_cpu, _empty_strided_cuda, _reinterpret_tensor
 
 from heddle import _native
 from heddle._binary import build
@@ -18,10 +18,6 @@ from heddle.torch._graph import Meta, Node, resolve
 from heddle.torch._tensors import is_dense
 
 _STAY = contextlib.nullcontext()
-
-
-def _allocate(meta: Meta) -> Any:
-    return torch.empty_strided(meta.shape, meta.strides, dtype=meta.dtype, device=meta.device)
 
 
 def _lay_out(tensor: Any, meta: Meta, offset: int) -> Any:
@@ -156,8 +152,12 @@ class Program:
     writes: dict[int, int]
 
     @functools.cached_property
+    def _is_on_gpu(self) -> bool:
+        return bool(self.device.type == "cuda")
+
+    @functools.cached_property
     def _loaded(self) -> _Loaded:
-        is_gpu = self.device.type == "cuda"
+        is_gpu = self._is_on_gpu
         if is_gpu:
             # The runtime takes the thread's context, which PyTorch makes only on first use.
             torch.empty(1, device=self.device)
@@ -195,10 +195,12 @@ class Program:
 
     def run(self, values: list[Any]) -> None:
         index = self.device.index
-        is_current = self.device.type == "cpu" or index == torch.cuda.current_device()
+        is_current = not self._is_on_gpu or index == torch.cuda.current_device()
+        # These skip the dispatcher, and use the current GPU.
+        allocate = _empty_strided_cuda if self._is_on_gpu else _empty_strided_cpu
         with _STAY if is_current else torch.cuda.device(index):
             loaded = self._loaded
-            made = [_allocate(meta) for meta in loaded.fresh]
+            made = [allocate(meta.shape, meta.strides, meta.dtype) for meta in loaded.fresh]
             self._launch(arrays := [values[number] for number in self.inputs] + made)
         for number, dense, tensor in zip(loaded.made, loaded.fresh, made, strict=False):
             meta = self.outputs[number]
