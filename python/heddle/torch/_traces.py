@@ -101,7 +101,7 @@ def _is_foreign(function: Any) -> bool:
     return type(function).__module__.partition(".")[0] not in ("builtins", "torch", "typing")
 
 
-def _describe_state(examples: Sequence[Any]) -> str:
+def _describe_state(examples: Sequence[Any], functions: Sequence[tuple[str, Any]]) -> str:
     """What tracing consults, such as for the kind of attention, besides the graph."""
     cuda = torch.backends.cuda
     kinds = cuda.flash_sdp_enabled, cuda.mem_efficient_sdp_enabled, cuda.cudnn_sdp_enabled
@@ -115,7 +115,7 @@ def _describe_state(examples: Sequence[Any]) -> str:
         [torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled],
         [(gpu, torch.cuda.get_device_capability(gpu)) for gpu in gpus],
         [one.requires_grad for one in examples],
-        [(name, getattr(one, "__name__", None)) for name, one in _list_functions()],
+        [(name, getattr(one, "__name__", None)) for name, one in functions],
     ]
     return repr(state)
 
@@ -123,11 +123,12 @@ def _describe_state(examples: Sequence[Any]) -> str:
 def make_key(module: Any, examples: Sequence[Any]) -> list[bytes] | None:
     """For a graph from Dynamo that has static shapes, plain tensors and only PyTorch's own ops."""
     nodes, given = module.graph.nodes, [describe(one) for one in examples]
+    functions = _list_functions()
     if (
         any(node.op not in _PLAIN_NODES for node in nodes)
         or any(type(one) not in (torch.Tensor, torch.nn.Parameter) for one in examples)
         or not all(given)
-        or any(_is_foreign(function) for _, function in _list_functions())
+        or any(_is_foreign(function) for _, function in functions)
         or torch._C._are_functorch_transforms_active()
     ):
         return None
@@ -135,7 +136,9 @@ def make_key(module: Any, examples: Sequence[Any]) -> list[bytes] | None:
     traced = [describe(node.meta["example_value"]) for node in nodes if node.op == "placeholder"]
     calls = [(node.name, node.op, node.target, node.args, node.kwargs) for node in nodes]
     graph = _KeyPickler.write([given, traced, calls])
-    return [*_identify_code(), _describe_state(examples).encode(), graph] if graph else None
+    return (
+        [*_identify_code(), _describe_state(examples, functions).encode(), graph] if graph else None
+    )
 
 
 def find(key: Sequence[bytes]) -> Graph | None:
