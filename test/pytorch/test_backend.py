@@ -196,7 +196,7 @@ def test_a_bad_index_or_divisor_is_an_error_and_the_next_call_works(function):
     "function",
     [
         lambda x, at: x.index_add(1, at, x[:, :1], alpha=2),
-        lambda x, at: x.index_copy(1, at, x[:, :1]),
+        lambda x, at: x.index_copy(1, at, -x[:, :1]),
         lambda x, at: F.max_unpool1d(x[:, :2], torch.stack([at, at * 0]).repeat(1, 2).tril(), 2),
     ],
     ids=["index_add", "index_copy", "max_unpool"],
